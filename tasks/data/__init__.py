@@ -1,0 +1,1 @@
+"""Images and their labels: reading, preparing and splitting them."""

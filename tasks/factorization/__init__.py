@@ -1,0 +1,1 @@
+"""Factorizations of V, pixels by images, into a basis W and codes H."""

@@ -1,0 +1,1 @@
+"""Test conditions that hide part of each image."""

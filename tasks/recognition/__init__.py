@@ -1,0 +1,1 @@
+"""Recognition: match a test image to a training image."""
