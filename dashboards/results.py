@@ -1,7 +1,7 @@
 """What the dashboards are given: a results table, and access to the pictures behind it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -78,6 +78,7 @@ class Results:
         planned: How many trials the whole study has.
         objective: The `CONDITION/DISTANCE` whose validation rate the searches maximise.
         toy: Given for the paper's study, which gets the paper's figures and claims.
+        searched: For each value of the column `cell`, the axes that its search chooses.
     """
 
     name: str
@@ -90,3 +91,4 @@ class Results:
     datasets: Mapping[str, DatasetFacts]
     evidence: Evidence
     toy: Toy | None = None
+    searched: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
