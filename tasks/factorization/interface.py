@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -27,19 +28,25 @@ class Fit:
 
 @dataclass(frozen=True)
 class Algorithm:
-    """A named way to factorize, called as `fit(V, r, rng, **parameters)`."""
+    """A named way to factorize, called as `fit(V, r, rng, **parameters)`.
+
+    V is float32 and read-only. It has been multiplied by the power of two that puts its largest
+    entry in (1/2, 1], and the factor named by `scale` is divided by the same afterwards.
+    """
 
     name: str
     fit: Callable[..., Fit]
     parameters: Mapping[str, Parameter]
     ranked: bool = True
+    scale: Literal["W", "H"] = "W"
 
 
 def algorithm(
-    name: str, /, *, ranked: bool = True, **parameters: Parameter
+    name: str, /, *, ranked: bool = True, scale: Literal["W", "H"] = "W", **parameters: Parameter
 ) -> Callable[[Callable[..., Fit]], Algorithm]:
     """Declare the decorated `fit(V, r, rng, **parameters)` as an algorithm.
 
-    Each keyword declares a parameter. An algorithm that is not `ranked` has no axis r.
+    Each other keyword declares a parameter. An algorithm that is not `ranked` has no axis r.
+    `scale` names the factor that grows with V.
     """
-    return lambda fit: Algorithm(name, fit, parameters, ranked)
+    return lambda fit: Algorithm(name, fit, parameters, ranked, scale)

@@ -1,0 +1,13 @@
+"""Raw pixels: the control that shows what any basis adds."""
+
+import numpy as np
+
+from tasks.factorization.interface import Fit, algorithm
+
+
+@algorithm("pixels", ranked=False, scale="H")
+def pixels(V: np.ndarray, r: None, rng: np.random.Generator) -> Fit:
+    """Return W = I, as a sparse array, and H = V."""
+    from scipy.sparse import eye_array
+
+    return Fit(eye_array(len(V), dtype=V.dtype, format="csr"), V)

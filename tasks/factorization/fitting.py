@@ -1,0 +1,136 @@
+"""`factorize`: the one place that checks what goes into an algorithm and what comes out."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tasks.catalogue import algorithms
+from tasks.errors import InputError, unknown
+from tasks.factorization.algebra import relative_error
+from tasks.factorization.interface import Algorithm, Fit
+from tasks.parameters import Number, resolve
+
+RANK = Number(1, 10_000, integer=True)
+SEED = Number(0, default=0, integer=True)
+
+
+def factorize(
+    V: ArrayLike,
+    algorithm: str | Algorithm = "nmfsc",
+    r: int | None = None,
+    *,
+    seed: int = 0,
+    **parameters: object,
+) -> Fit:
+    """Factorize V into a basis W and codes H, so that `W @ H ≈ V`.
+
+    Args:
+        V: Finite, non-negative values, pixels by images. It is not changed.
+        algorithm: A built-in algorithm's name, or one declared with `tasks.algorithm`.
+        r: The number of components.
+        seed: Fixes the start. The same arguments give the same result.
+        **parameters: The algorithm's own, such as `s_w`. None leaves one unset or at its default.
+
+    Returns:
+        The fit, in V's own scale: in float32 if V is, and otherwise in float64.
+
+    Raises:
+        InputError: If an argument is invalid, or the algorithm returns something that is no fit.
+    """
+    method = algorithm if isinstance(algorithm, Algorithm) else _named(algorithm)
+    values = resolve(method.name, method.parameters, parameters)
+    rank = RANK.check("r", r) if method.ranked else None
+    if method.ranked and rank is None:
+        raise InputError(f"{method.name} needs r, the number of components")
+    rng = np.random.default_rng(int(SEED.check("seed", seed) or 0))
+    matrix = _matrix(V)
+    scaled, exponent = _normalised(matrix)
+
+    fit = method.fit(scaled, rank, rng, **values)
+
+    W, H = _factors(method, fit, scaled.shape, rank)
+    errors = np.append(np.asarray(fit.errors, dtype=float)[:-1], relative_error(scaled, W, H))
+    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+    W = _restored(W, exponent if method.scale == "W" else 0, dtype)
+    H = _restored(H, exponent if method.scale == "H" else 0, dtype)
+    return Fit(W, H, errors, bool(fit.converged))
+
+
+def _named(name: str) -> Algorithm:
+    known = algorithms()
+    if not isinstance(name, str) or name not in known:
+        raise unknown("algorithm", name, known)
+    return known[name]
+
+
+def _matrix(V: Any) -> np.ndarray:
+    """Return V as a two-dimensional array of real numbers."""
+    if hasattr(V, "toarray"):
+        raise InputError("V must be dense; pass V.toarray()")
+    try:
+        matrix = np.asarray(V)
+    except ValueError:
+        raise InputError("V must be a matrix, but its rows differ in length") from None
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"V must hold real numbers, not {matrix.dtype}")
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise InputError(f"V must be a matrix of pixels by images, not of shape {matrix.shape}")
+    return matrix
+
+
+def _normalised(V: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return V / 2ᵉ, whose largest entry is in (1/2, 1], and e.
+
+    The result has one layout, with each image contiguous, as the layout affects rounding.
+    """
+    lowest, highest = float(V.min()), float(V.max())
+    if not (math.isfinite(lowest) and math.isfinite(highest)):
+        raise InputError("V holds NaN or infinite values; remove or replace them")
+    if lowest < 0:
+        raise InputError(f"V must be non-negative, but holds {lowest:g}; shift or clip it")
+    if highest == 0:
+        raise InputError("V is all zero, so there is nothing to factorize")
+    fraction, exponent = math.frexp(highest)
+    exponent -= fraction == 0.5
+    if exponent:
+        V = np.ldexp(V, -exponent, dtype=np.result_type(V, np.float32))
+    scaled = np.asfortranarray(V, dtype=np.float32).view()
+    scaled.flags.writeable = False
+    return scaled, exponent
+
+
+def _factors(method: Algorithm, fit: Fit, shape: tuple[int, ...], r: object) -> tuple[Any, Any]:
+    """Return the fit's W and H, having checked them: a plugin may return anything."""
+    if not isinstance(fit, Fit):
+        raise InputError(f"{method.name} must return a Fit(W, H), not {type(fit).__name__}")
+    W = fit.W if hasattr(fit.W, "toarray") and not method.ranked else np.asarray(fit.W)
+    H = np.asarray(fit.H)
+    inner = r if method.ranked or H.ndim != 2 else len(H)
+    if W.shape != (shape[0], inner) or H.shape != (inner, shape[1]):
+        raise InputError(
+            f"{method.name} returned W of shape {W.shape} and H of shape {H.shape}; "
+            f"they must be {(shape[0], inner)} and {(inner, shape[1])}"
+        )
+    for name, factor in ("W", W), ("H", H):
+        if factor.dtype.kind not in "biuf" or not _finite(factor):
+            raise InputError(f"{method.name} returned a {name} that is not all finite real numbers")
+    return W, H
+
+
+def _restored(factor: Any, exponent: int, dtype: type) -> Any:
+    """Return `factor` times 2ᵉ."""
+    factor = factor.astype(dtype, copy=False)
+    if exponent:
+        with np.errstate(over="ignore"):  # In two steps, as 2ᵉ itself may overflow.
+            factor = factor * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2)
+        if not _finite(factor):
+            raise InputError(
+                f"V is so large that its factors overflow {factor.dtype}; scale it down"
+            )
+    return factor
+
+
+def _finite(factor: Any) -> bool:
+    return bool(np.isfinite(factor.min()) and np.isfinite(factor.max()))

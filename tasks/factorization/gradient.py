@@ -1,0 +1,81 @@
+"""The published solvers: Hoyer's projected gradient descent, and Soukup and Bajla's variant.
+
+The steps are theirs. The arithmetic is float32, and a trial step is judged from the Gram matrices
+instead of from V − WH.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tasks.factorization import algebra
+from tasks.factorization.algebra import inner, row_norms
+from tasks.factorization.sparseness import project_rows
+from tasks.factorization.stopping import Rule, Step
+
+RULE = Rule(max_iter=500, tol=1e-5)
+_SMALLEST_STEP = 1e-20
+
+
+@dataclass
+class _Descent:
+    """Projected gradient steps on the rows of one factor, and the step size between them."""
+
+    s: float | None
+    keep_norms: bool
+    size: float = 1.0
+
+    def project(self, X: np.ndarray) -> np.ndarray:
+        if self.s is None:
+            return np.maximum(X, algebra.TINY)
+        rows = project_rows(X, self.s)
+        return rows * row_norms(X) if self.keep_norms else rows
+
+    def step(self, X: np.ndarray, B: np.ndarray, G: np.ndarray) -> np.ndarray:
+        """Step on ½⟨G, XXᵀ⟩ − ⟨X, B⟩, halving until it does not rise; then grow the size by 1.2."""
+        slope = G @ X - B
+        while self.size > _SMALLEST_STEP:
+            trial = self.project(X - self.size * slope)
+            move = trial - X
+            if inner(move, slope) + inner(G, move @ move.T) / 2 <= 0:
+                self.size = min(1.2 * self.size, 1e6)
+                return trial
+            self.size /= 2
+        return X
+
+
+def nmfsc(
+    V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None, s_h: float | None
+) -> Iterator[Step]:
+    """Update H, then W: by a projected gradient step if constrained, else by Lee and Seung's."""
+    total = inner(V, V)
+    basis, codes = _Descent(s_w, keep_norms=True), _Descent(s_h, keep_norms=False)
+    Wt, H = algebra.random_start(V, r, rng)
+    Wt, H = basis.project(Wt), codes.project(H / row_norms(H))
+    WtW = Wt @ Wt.T
+    while True:
+        if s_h is None:
+            H = algebra.multiply(H, Wt @ V, WtW @ H)
+            norms = row_norms(H)
+            Wt, H = Wt * norms, H / norms
+        else:
+            H = codes.step(H, Wt @ V, WtW)
+        HVt, HHt = H @ V.T, H @ H.T
+        Wt = algebra.multiply(Wt, HVt, HHt @ Wt) if s_w is None else basis.step(Wt, HVt, HHt)
+        WtW = Wt @ Wt.T
+        yield Step(Wt.T, H, algebra.gram_error(total, Wt, HVt, HHt, WtW))
+
+
+def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -> Iterator[Step]:
+    """Set H = W⁺V, then take a projected gradient step in W."""
+    total = inner(V, V)
+    basis = _Descent(s_w, keep_norms=True)
+    Wt = basis.project(algebra.random_start(V, r, rng)[0])
+    while True:
+        H = algebra.least_squares_codes(V, Wt.T).astype(np.float32)
+        norms = np.maximum(row_norms(H), algebra.TINY)
+        Wt, H = Wt * norms, H / norms
+        HVt, HHt = H @ V.T, H @ H.T
+        Wt = basis.step(Wt, HVt, HHt)
+        yield Step(Wt.T, H, algebra.gram_error(total, Wt, HVt, HHt, Wt @ Wt.T))

@@ -1,0 +1,135 @@
+"""The compiled inner loops: the sparseness projection, and coordinate descent built on it.
+
+A sparseness s of d entries is passed as the ratio ‖x‖₁/‖x‖₂ = √d − s(√d − 1), or 0 if unset.
+"""
+
+import numpy as np
+
+from tasks.jit import kernel
+
+# A row that would vanish takes its best direction at this length, from which it can grow again.
+SHORTEST = 1e-4
+
+
+@kernel(reorder=True)
+def _moments(c: np.ndarray, threshold: float) -> tuple[float, float, float]:
+    """Return the count, sum and sum of squares of the entries above `threshold`."""
+    count = total = squares = 0.0
+    for i in range(len(c)):
+        above = c[i] > threshold
+        value = c[i] if above else 0.0
+        count += 1.0 if above else 0.0
+        total += value
+        squares += value * value
+    return count, total, squares
+
+
+@kernel
+def _largest(c: np.ndarray) -> float:
+    """Return max(c), in four chains that the processor can overlap."""
+    first = second = third = fourth = c[0]
+    for i in range(len(c) // 4):
+        first, second = max(first, c[4 * i]), max(second, c[4 * i + 1])
+        third, fourth = max(third, c[4 * i + 2]), max(fourth, c[4 * i + 3])
+    for i in range(len(c) // 4 * 4, len(c)):
+        first = max(first, c[i])
+    return max(max(first, second), max(third, fourth))
+
+
+@kernel
+def _align(c: np.ndarray, ratio: float, guess: float) -> tuple[float, float]:
+    """Overwrite c with the unit vector u ≥ 0, with ‖u‖₁ = `ratio`, that maximises c·u.
+
+    u is proportional to max(c − τ, 0). If the support has p entries, with mean μ and sum of squared
+    deviations Q, then τ = μ − ratio √(Q / (p (p − ratio²))). A wrong support gives too low a τ, so
+    after one step from any `guess` the support only shrinks, and the search ends when it stays.
+
+    Returns:
+        c·u, and τ.
+    """
+    d, fewest = len(c), ratio * ratio
+    top = _largest(c)
+    for i in range(d):  # Measured from the top, close entries keep their digits.
+        c[i] -= top
+    threshold = guess - top
+    count, total, squares = _moments(c, threshold)
+    if count <= fewest or squares == 0:
+        threshold = -np.inf
+        count, total, squares = _moments(c, threshold)
+    if count <= fewest * (1 + 1e-15):
+        for i in range(d):
+            c[i] = 1 / np.sqrt(d)
+        return (total + d * top) / np.sqrt(d), guess
+
+    tied, guessed = False, True
+    while count > fewest:
+        if squares == 0:  # Any mix of the tied top entries is as good: prefer the earlier ones.
+            for i in range(d):
+                c[i] = -i if c[i] > threshold else -np.inf
+            count, total, squares = _moments(c, -np.inf)
+            tied = True
+        spread = (squares - total * total / count) / (count * (count - fewest))
+        threshold = total / count - ratio * np.sqrt(spread)
+        before = count
+        count, total, squares = _moments(c, threshold)
+        if count == before or (count > before and not guessed):
+            break
+        guessed = False
+
+    norm = np.sqrt(squares - 2 * threshold * total + count * threshold * threshold)
+    shrink = 1 / norm
+    for i in range(d):
+        c[i] = (c[i] - threshold) * shrink if c[i] > threshold else 0.0
+    if tied:
+        return top * ratio, guess
+    return norm + (threshold + top) * ratio, threshold + top
+
+
+@kernel
+def align_rows(X: np.ndarray, ratio: float) -> None:
+    """Overwrite each float64 row with the nearest non-negative unit vector of L1 norm `ratio`."""
+    for k in range(len(X)):
+        _align(X[k], ratio, -np.inf)
+
+
+@kernel
+def descend(
+    X: np.ndarray,
+    R: np.ndarray,
+    G: np.ndarray,
+    damping: float,
+    ratio: float,
+    thresholds: np.ndarray,
+) -> None:
+    """Replace each float32 row of X in turn by the best one, given the others.
+
+    Args:
+        X: A block of components of one factor.
+        R: Minus the gradient in X, for half the squared error. It is overwritten.
+        G: This block's part of the other factor's Gram matrix.
+        damping: The weight of the proximal term, as a multiple of G's diagonal.
+        ratio: The L1 norm of a feasible unit row, or 0 if rows need only be non-negative.
+        thresholds: Each row's last τ, which is updated.
+    """
+    d = X.shape[1]
+    c = np.empty(d)
+    for k in range(len(X)):
+        x, slope = X[k], R[k]
+        for j in range(k):  # Earlier rows of R now hold the moves of their rows of X.
+            weight, move = G[k, j], R[j]
+            for i in range(d):
+                slope[i] -= weight * move[i]
+        step = 1 / (G[k, k] * (1 + damping))
+        for i in range(d):
+            c[i] = x[i] + step * slope[i]
+        if ratio > 0:
+            length, thresholds[k] = _align(c, ratio, thresholds[k])
+        elif _moments(c, 0.0)[2] > SHORTEST**2:
+            length = 1.0
+        else:
+            length, _ = _align(c, 1.0, -np.inf)
+        length = max(length, SHORTEST)
+        for i in range(d):
+            best = np.float32(length * c[i] if c[i] > 0 else 0.0)
+            slope[i] = best - x[i]
+            x[i] = best
