@@ -1,21 +1,76 @@
 """What a distance is. Built-in distances and plugins are declared in the same way."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from tasks.parameters import Parameter
+
+if TYPE_CHECKING:
+    from tasks.recognition.projection import Basis
+
+PROJECTIONS = ("orthogonal", "nnls")
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The training images, or a block of test images, as a distance sees them.
+
+    Attributes:
+        images: Count by height by width, float32, read-only.
+        basis: Holds `W`, which is pixels by r, or None for raw pixels.
+        labels: The class of each training image. Test images have none.
+        H: Codes to use as they are, r by count, in place of projecting the images.
+    """
+
+    images: np.ndarray
+    basis: "Basis"
+    labels: np.ndarray | None = None
+    H: np.ndarray | None = None
+    _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each image's h: count by r, read-only. For raw pixels, these are the pixels."""
+        if self.H is None:
+            codes = self.basis.encode(self.images.reshape(len(self), -1))
+        else:
+            codes = np.array(self.H.T, np.float64, order="C")
+        codes.flags.writeable = False
+        return codes
+
+    def once(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+        """Return `function(self, *arguments)`, computed the first time that it is asked for."""
+        key = (function, *arguments)
+        if key not in self._results:
+            self._results[key] = function(self, *arguments)
+        return self._results[key]
 
 
 @dataclass(frozen=True)
 class Distance:
-    """A named way to compare a test image with the training images."""
+    """A named way to compare images, called as `compare(test, train, **parameters)`."""
 
     name: str
-    prepare: Callable[..., Any]
+    compare: Callable[..., np.ndarray]
     parameters: Mapping[str, Parameter]
 
 
-def distance(name: str, /, **parameters: Parameter) -> Callable[[Callable[..., Any]], Distance]:
-    """Declare the decorated function as a distance. Each keyword declares a parameter."""
-    return lambda prepare: Distance(name, prepare, parameters)
+def distance(
+    name: str, /, **parameters: Parameter
+) -> Callable[[Callable[..., np.ndarray]], Distance]:
+    """Declare the decorated `compare(test, train, **parameters)` as a distance.
+
+    It takes two `Batch`es and returns an array of `len(test)` by `len(train)`, whose least entry
+    in each row is the match. It may leave infinity for pairs that it has ruled out. Each keyword
+    declares a parameter.
+    """
+    return lambda compare: Distance(name, compare, parameters)

@@ -1,0 +1,12 @@
+"""The squared Euclidean distance of the codes."""
+
+import numpy as np
+
+from tasks.recognition.interface import Batch, distance
+from tasks.recognition.screening import shortlisted, squared_floor
+
+
+@distance("euclidean")
+def euclidean(test: Batch, train: Batch) -> np.ndarray:
+    """dᵀd, where d = h₁ − h₂."""
+    return shortlisted(test, train, squared_floor(test, train), lambda d: (d * d).sum(axis=1))

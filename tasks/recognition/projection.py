@@ -1,0 +1,110 @@
+"""Turn images into codes in a basis W."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from tasks.errors import InputError, unknown
+from tasks.recognition.interface import PROJECTIONS
+
+BLOCK = 96
+"""Images handled at a time: a multiple of the tile sizes that BLAS kernels use."""
+
+_GRAM_CONDITION = 1e7  # Up to here, inverting WᵀW keeps nine digits.
+
+
+class Basis:
+    """W, with a projection onto it. `W=None` stands for raw pixels, which are their own codes."""
+
+    def __init__(self, W: np.ndarray | None, projection: str = "orthogonal") -> None:
+        if projection not in PROJECTIONS:
+            raise unknown("projection", projection, PROJECTIONS)
+        if W is not None:
+            W = np.array(W, np.float64, order="C")
+            if W.ndim != 2 or not W.size or not np.isfinite(W).all():
+                raise InputError("W must be a matrix of finite numbers, pixels by components")
+            W.flags.writeable = False
+        self.W = W
+        self.projection = projection
+
+    def encode(self, Y: np.ndarray) -> np.ndarray:
+        """Return the h that minimises ‖y − Wh‖ for each row y; with "nnls", the best h ≥ 0."""
+        if self.W is None:
+            return Y
+        if Y.ndim != 2 or Y.shape[1] != len(self.W):
+            raise InputError(f"the basis is for rows of {len(self.W)} pixels, not for {Y.shape}")
+        if self.projection == "nnls":
+            from tasks.recognition.nnls import nnls
+
+            return nnls(self._gram, product(Y, self.W))
+        return product(Y, self._inverse)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """Return the reconstruction Wh for each row h."""
+        return codes if self.W is None else product(codes, self.W.T)
+
+    def isometric(self, codes: np.ndarray) -> np.ndarray:
+        """Return each Wh in orthonormal coordinates of W's span, which keep its length."""
+        return codes if self.W is None else product(codes, self._gram_root)
+
+    def squared_lengths(self, codes: np.ndarray) -> np.ndarray:
+        """Return hᵀ(WᵀW)h for each row h."""
+        return np.square(self.isometric(codes)).sum(axis=1)
+
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        assert self.W is not None
+        return self.W.T @ self.W
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the thin singular value decomposition W = U diag(s) Eᵀ as U, s and E.
+
+        Factors are computed in float32, so singular values below its precision are rounding
+        noise. They are dropped, since W⁺ would let them swamp the codes.
+        """
+        assert self.W is not None
+        squares, E = np.linalg.eigh(self._gram)
+        if squares[0] * _GRAM_CONDITION > squares[-1]:
+            s = np.sqrt(squares)
+            return self.W @ (E / s), s, E
+        U, s, Et = np.linalg.svd(self.W, full_matrices=False)
+        kept = s > s[0] * np.finfo(np.float32).eps
+        return U[:, kept], s[kept], Et[kept].T
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        U, s, E = self._spectrum
+        return U @ (E / s).T
+
+    @cached_property
+    def _gram_root(self) -> np.ndarray:
+        _, s, E = self._spectrum
+        return E * s
+
+
+def encoder(
+    W: np.ndarray | None, projection: str = "orthogonal"
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function from images, count by pixels, to their codes, count by r."""
+    return Basis(W, projection).encode
+
+
+def product(X: np.ndarray, A: np.ndarray) -> np.ndarray:
+    """Return X @ A in A's precision, with each row independent of the others to the last bit.
+
+    BLAS picks its order of summation by the operands' shapes, so it is always given the same ones.
+    """
+    result = np.empty((len(X), A.shape[1]), A.dtype)
+    padded = np.zeros((BLOCK, len(A)), A.dtype)
+    for rows in blocks(len(X)):
+        count = len(X[rows])
+        padded[:count] = X[rows]
+        result[rows] = (padded @ A)[:count]
+    return result
+
+
+def blocks(count: int, size: int = BLOCK) -> list[slice]:
+    """Return the slices that cut `count` items into runs of `size`."""
+    return [slice(start, start + size) for start in range(0, count, size)]
