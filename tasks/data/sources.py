@@ -39,6 +39,17 @@ def load(
         data_dir: Where the databases' files are, or go. The default is the user's cache folder.
         announce: Is told of each download as it starts.
     """
+    if source.path is None:
+        return _built_in(source, data_dir, announce)
+    try:
+        return _own(source, Path(source.path))
+    except InputError as error:
+        raise InputError(f"dataset {source.path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"dataset {source.path}: {error.strerror}") from None
+
+
+def _built_in(source: Source, data_dir: Path | None, announce: Callable[[str], None]) -> "Dataset":
     if source.name not in BUILT_IN:
         raise unknown("dataset", source.name, BUILT_IN)
     if source != Source(source.name):
@@ -51,3 +62,20 @@ def load(
 
     folder = Path(data_dir or user_cache_path("nmf-study"))
     return getattr(databases, source.name)(lambda file: fetch(file, folder, announce))
+
+
+def _own(source: Source, path: Path) -> "Dataset":
+    from tasks.data.arrays import read_mat, read_npz
+    from tasks.data.collection import assemble
+    from tasks.data.folders import read_folder
+    from tasks.data.listing import is_container
+
+    if source.test_share is not None and not 0 < source.test_share < 1:
+        raise InputError(f"test_share must lie between 0 and 1, not {source.test_share}")
+    if not path.exists():
+        raise InputError("there is no such file or folder")
+    readers = {".npz": read_npz, ".mat": read_mat}
+    read = read_folder if is_container(path) else readers.get(path.suffix.lower())
+    if read is None:
+        raise InputError("it must be a folder, or a .zip, .npz or .mat file")
+    return assemble(read(path, source), source.test_share)
