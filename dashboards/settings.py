@@ -1,7 +1,7 @@
 """Group a study's trials by setting, and put a setting into words."""
 
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Real
 
 import pandas as pd
@@ -25,20 +25,25 @@ def column(condition: str, distance: str) -> str:
 
 
 class Trials:
-    """The finished trials of a study.
+    """The trials of a study.
 
     Attributes:
         rows: The finished rows, with a column for every axis and every test rate.
         scored: Those whose test rates may be compared: all but the steps of a search.
+        failed: The failed rows.
+        hits: `Evidence.hits`, asked once for each trial.
     """
 
     def __init__(self, results: Results) -> None:
         self.results = results
         rates = [column(c, d) for c in results.conditions for d in results.distances]
-        needed = ["trial", "status", "stage", "dataset", "seed", "cell", "number", "solver"]
+        needed = ["trial", "status", "stage", "dataset", "seed", "cell", "number", "cause"]
         names = [*results.table.columns, *needed, *_ALWAYS_NAMED, *results.axes, *rates]
         table = results.table.reindex(columns=list(dict.fromkeys(names))).reset_index(drop=True)
         self.rows = table[table["status"] == "finished"].infer_objects()
+        self._table = table
+        self.failed = table[table["status"] == "failed"].infer_objects()
+        self.hits = cache(results.evidence.hits)
         self.scored = self.rows[self.rows["stage"] != "search"]
 
     @cached_property
@@ -46,9 +51,9 @@ class Trials:
         """The lesser axes that have one value wherever they apply, and so need no mention."""
         fixed = {}
         for axis in self.results.axes:
-            values = self.rows[axis].dropna().unique()
+            values = self._table[axis].dropna().unique()
             if axis not in _ALWAYS_NAMED and len(values) == 1:
-                is_set = self.rows[axis].notna().groupby(self.rows["algorithm"])
+                is_set = self._table[axis].notna().groupby(self._table["algorithm"])
                 if (is_set.all() == is_set.any()).all():
                     fixed[axis] = spell(values[0])
         return fixed
@@ -57,7 +62,8 @@ class Trials:
     def axes(self) -> list[str]:
         """The axes that tell settings apart, `algorithm` first."""
         axes = dict.fromkeys([*_ALWAYS_NAMED, *self.results.axes])
-        return [axis for axis in axes if axis not in self.fixed and self.rows[axis].notna().any()]
+        used = self._table.notna().any()
+        return [axis for axis in axes if axis not in self.fixed and used[axis]]
 
     @cached_property
     def focus(self) -> str:
@@ -96,9 +102,9 @@ class Trials:
         for axis in self.axes:
             values = list(rows[axis].dropna().unique())
             if values and all(isinstance(value, Real) for value in values):
-                ends = min(values), max(values)
+                ends = [min(values), max(values)]
                 if axis in searched:
-                    ends = tuple(v if v == int(v) else float(f"{v:.3g}") for v in ends)
+                    ends = [v if v == int(v) else float(f"{v:.3g}") for v in ends]
                 phrases.append(_phrase(axis, "–".join(dict.fromkeys(map(spell, ends)))))
             elif values:
                 phrases.append(_phrase(axis, either(map(spell, values))))
@@ -121,6 +127,14 @@ class Trials:
         """Return the notes that must go with these datasets' rates."""
         facts = self.results.datasets
         return {name: facts[name].note for name in dict.fromkeys(datasets) if facts[name].note}
+
+
+def best_of_each(ranked: list[tuple[str, pd.DataFrame]]) -> list[tuple[str, pd.DataFrame]]:
+    """Keep each algorithm's first group."""
+    best: dict[str, tuple[str, pd.DataFrame]] = {}
+    for label, rows in ranked:
+        best.setdefault(rows["algorithm"].iloc[0], (label, rows))
+    return list(best.values())
 
 
 def either(names: Iterable[str]) -> str:

@@ -35,7 +35,7 @@ class Table:
     def cells(self) -> list[list[str]]:
         """Return the rows that are shown, as text."""
         shown = self.rows.head(MAX_ROWS)
-        columns = [[self._text(name, value) for value in shown[name]] for name in shown]
+        columns = [[self._text(name, value) for value in shown[name]] for name in shown.columns]
         return [list(row) for row in zip(*columns, strict=True)]
 
     def numeric(self) -> list[bool]:
