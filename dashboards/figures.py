@@ -26,12 +26,13 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
-    """Series on two axes. An axis whose values span several powers of ten is logarithmic."""
+    """Series on two axes. Unless `linear`, an axis that spans powers of ten is logarithmic."""
 
     title: str
     x_label: str
     y_label: str
     series: Sequence[Series]
+    linear: bool = False
 
 
 @dataclass(frozen=True)

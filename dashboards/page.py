@@ -6,11 +6,12 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from dashboards import answers, curves, fits, paper, pictures, searches
-from dashboards.claims import DATASETS
 from dashboards.figures import Figure
 from dashboards.leaders import Pick, contenders
-from dashboards.section import Section
+from dashboards.paper import sections as paper
+from dashboards.paper.claims import DATASETS
+from dashboards.sections import answers, curves, fits, pictures, searches
+from dashboards.sections.section import Section
 from dashboards.settings import Trials
 from dashboards.statistics import rate_interval
 from dashboards.tables import Table

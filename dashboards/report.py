@@ -24,7 +24,8 @@ def write_report(results: Results, folder: Path) -> Path:
     ):
         return path
 
-    from dashboards import rendering, tables
+    from dashboards import tables
+    from dashboards.drawing import rendering
     from dashboards.page import Page
     from dashboards.settings import Trials
 
@@ -52,7 +53,8 @@ def _digest(results: Results) -> str:
     facts |= {"table": results.table.to_csv(index=False), "evidence": None}
     facts["searched"] = sorted(results.searched.items())
     digest = hashlib.sha256(ascii(facts).encode())
-    for source in sorted(Path(__file__).parent.glob("*.*")):
+    package = Path(__file__).parent
+    for source in sorted([*package.rglob("*.py"), *package.glob("*.jinja")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()
 

@@ -53,7 +53,7 @@ def _draw(figures: Sequence[Figure], folder: Path) -> None:
     for library in ("matplotlib", "fontTools"):
         logging.getLogger(library).setLevel(logging.ERROR)
     for figure in figures:
-        from dashboards.drawing import save
+        from dashboards.drawing.layout import save
 
         save(figure, folder)
 

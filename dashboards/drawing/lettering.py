@@ -7,10 +7,11 @@ from matplotlib.ft2font import FT2Font, LoadFlags
 
 from dashboards.escaping import code_point, one_line
 
-FAMILY = "DejaVu Sans"
-SIZE = 8
-SMALL = 7
-LINE = 1.3 * SIZE / 72
+# A Times that comes with Matplotlib. It is several times quicker to embed than the default font.
+FAMILY = "STIXGeneral"
+SIZE = 9
+SMALL = 8
+LINE = 1.25 * SIZE / 72
 
 
 class Lettering:
@@ -57,7 +58,7 @@ def _break(text: str, room: float, size: float, lines: int) -> str:
     while width(text[: end + 1], size) <= room:
         end += 1
     comma, space = text.rfind(", ", 0, end + 1) + 1, text.rfind(" ", 0, end + 1)
-    end = comma if comma > end / 2 else space if space > 0 else end
+    end = comma if comma > end / 3 else space if space > 0 else end
     return f"{text[:end]}\n{_break(text[end:].lstrip(), room, size, lines - 1)}"
 
 
@@ -78,7 +79,7 @@ def _glyph(char: str) -> tuple[str | None, float]:
         for entry in font_manager.fontManager.ttflist
         if entry.fname.endswith(".ttf") and entry.weight == 400 and entry.style == "normal"
     }
-    for family in [FAMILY, *sorted(installed)]:
+    for family in [FAMILY, "DejaVu Sans", *sorted(installed)]:
         font = _font(family)
         if font and font.get_char_index(ord(char)):
             font.set_size(100, 72)
@@ -91,6 +92,6 @@ def _glyph(char: str) -> tuple[str | None, float]:
 @cache
 def _font(family: str) -> FT2Font | None:
     """Open a family's regular face, unless it holds only symbols or placeholders."""
-    if any(word in family for word in ("Emoji", "Last Resort", "STIX", "cm")):
+    if family != FAMILY and any(word in family for word in ("Emoji", "Last Resort", "STIX", "cm")):
         return None
     return font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))

@@ -8,7 +8,7 @@ import pandas as pd
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Heatmap, Plot, Series, columns_for
 from dashboards.looks import Look, distance_looks
-from dashboards.section import Section
+from dashboards.sections.section import Section
 from dashboards.settings import Trials, best_of_each, column, spell
 
 RATE = "recognition rate"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dashboards.claims import CLAIMS, DISTANCES, Check, Claim, Where
+from dashboards.paper.claims import CLAIMS, DISTANCES, Check, Claim, Where
 from dashboards.settings import Trials, column
 from dashboards.statistics import Estimate, over_images, over_seeds
 

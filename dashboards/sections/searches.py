@@ -8,7 +8,7 @@ import pandas as pd
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Plot, Series
 from dashboards.looks import PALETTE, Look
-from dashboards.section import Section
+from dashboards.sections.section import Section
 from dashboards.settings import Trials, spell
 from dashboards.tables import Table
 
@@ -60,7 +60,7 @@ def _progress(label: str, rows: pd.DataFrame, score: str, looks: dict[int, Look]
         look = looks[steps["seed"].iloc[0]]
         series.append(Series(x, y, Look(look.colour, ".", None)))
         series.append(Series(x.repeat(2)[1:], np.maximum.accumulate(y).repeat(2)[:-1], look))
-    return Plot(label, "trial", _SCORE, series)
+    return Plot(label, "trial", _SCORE, series, linear=True)
 
 
 def _points(trials: Trials, label: str, rows: pd.DataFrame, score: str) -> Plot:

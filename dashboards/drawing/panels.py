@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
+from dashboards.drawing.scales import Scale
 from dashboards.figures import Heatmap, Plot, Space
 from dashboards.looks import Look
-from dashboards.scales import Scale
 
 _MAX_MARKERS = 15  # along a line
 
@@ -57,7 +57,7 @@ def draw_heatmap(axes: Axes, heatmap: Heatmap) -> None:
     axes.pcolormesh(*edges, shades, cmap="Blues", vmin=-0.15, vmax=1.1)
     for y, x in np.argwhere(np.isfinite(shades)):
         colour = "white" if shades[y, x] > 0.6 else "black"
-        axes.text(x, y, f"{heatmap.rates[y, x]:.2f}", ha="center", va="center", c=colour, size=6.5)
+        axes.text(x, y, f"{heatmap.rates[y, x]:.2f}", ha="center", va="center", c=colour, size=7.5)
 
 
 def draw_space(axes: Any, space: Space) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dashboards.leaders import Pick, choices
-from dashboards.section import Section
+from dashboards.sections.section import Section
 from dashboards.settings import CONTROLS, Trials, column, either
 from dashboards.statistics import holm, paired
 from dashboards.tables import Table

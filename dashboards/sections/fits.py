@@ -7,7 +7,7 @@ import pandas as pd
 
 from dashboards.figures import Figure, Grid, Plot, Series, columns_for
 from dashboards.looks import PALETTE, Look
-from dashboards.section import Section
+from dashboards.sections.section import Section
 from dashboards.settings import Trials
 from dashboards.tables import Table
 

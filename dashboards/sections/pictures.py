@@ -5,7 +5,7 @@ import pandas as pd
 
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Mosaic
-from dashboards.section import MAX_DATASETS, Section
+from dashboards.sections.section import MAX_DATASETS, Section
 from dashboards.settings import Trials, best_of_each, column
 
 _MAX_TILES = 12  # in a row

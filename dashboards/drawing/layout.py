@@ -1,31 +1,28 @@
 """Lay a figure out, and save it as PDF and PNG.
 
-Sizes are worked out from the text beforehand, in inches from the top left corner. Matplotlib's
-layout engines would draw everything several times over.
+Sizes are worked out from the text beforehand, as Matplotlib's layout engines would draw
+everything several times over.
 """
 
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import matplotlib.figure
 import numpy as np
 from matplotlib import style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.lines import Line2D
-from matplotlib.transforms import Affine2D
 from PIL import Image
 
-from dashboards import panels
+from dashboards.drawing import panels
+from dashboards.drawing.lettering import FAMILY, LINE, SIZE, SMALL, height, width
+from dashboards.drawing.scales import Scale, categories, scale_of
+from dashboards.drawing.sheet import DPI, EDGE, Box, Sheet
 from dashboards.figures import Figure, Grid, Heatmap, Mosaic, Panel, Plot, Space
-from dashboards.lettering import FAMILY, LINE, SIZE, SMALL, Lettering, height, width
 from dashboards.looks import Look
-from dashboards.scales import Scale, categories, scale_of
 
-DPI = 200
 _PAGE, _COLUMN = 7.0, 3.5  # a journal's text, and one of its two columns
-_EDGE = 0.06
+_TILE = 0.7  # the widest that an image of a mosaic gets
 _STYLE = {
     "font.family": FAMILY,
     "font.size": SIZE,
@@ -33,48 +30,6 @@ _STYLE = {
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "axes.linewidth": 0.6,
 }
-
-
-class Sheet:
-    """A Matplotlib figure that is filled from the top down, and gets its height at the end."""
-
-    def __init__(self, breadth: float) -> None:
-        self.breadth, self.top = breadth, _EDGE
-        self.lettering = Lettering()
-        self.figure = matplotlib.figure.Figure(dpi=DPI)
-        self._upwards = Affine2D().scale(1, -1)
-        self._inches = self._upwards + self.figure.dpi_scale_trans
-        self._boxes: list[tuple[Any, tuple[float, float, float, float]]] = []
-
-    def text(self, x: float, y: float, text: str, **properties: Any) -> None:
-        """Place text that `lettering` has prepared."""
-        family = list(self.lettering.families)
-        self.figure.text(x, y, text, transform=self._inches, family=family, **properties)
-
-    def line(self, x: Any, y: Any, **properties: Any) -> None:
-        """Draw a line."""
-        self.figure.add_artist(Line2D(x, y, transform=self._inches, **properties))
-
-    def paragraph(self, text: str, size: float, lines: int) -> None:
-        """Add text across the sheet."""
-        text = self.lettering.wrap(text, self.breadth - 2 * _EDGE, size, lines)
-        self.text(_EDGE, self.top, text, size=size, va="top")
-        self.top += height(text) * size / SIZE + _EDGE
-
-    def axes(self, box: tuple[float, float, float, float], projection: str | None = None) -> Any:
-        """Add axes at (left, top, width, height)."""
-        axes = self.figure.add_axes((0, 0, 1, 1), projection=projection)
-        self._boxes.append((axes, box))
-        return axes
-
-    def finish(self) -> matplotlib.figure.Figure:
-        """Cut the sheet below what it holds."""
-        size = np.array([self.breadth, round(self.top + _EDGE, 2)])
-        self.figure.set_size_inches(*size)
-        self._upwards.translate(0, size[1])
-        for axes, (x, y, w, h) in self._boxes:
-            axes.set_position(np.array([x, size[1] - y - h, w, h]) / np.tile(size, 2))
-        return self.figure
 
 
 def save(figure: Figure, folder: Path) -> None:
@@ -91,7 +46,10 @@ def save(figure: Figure, folder: Path) -> None:
 def draw(figure: Figure) -> matplotlib.figure.Figure:
     """Lay out the heading, the body and the notes."""
     body = figure.body
-    sheet = Sheet(_COLUMN if isinstance(body, Grid) and body.columns == 1 else _PAGE)
+    if isinstance(body, Grid):
+        sheet = Sheet(_COLUMN if body.columns == 1 else _PAGE)
+    else:
+        sheet = Sheet(min(_PAGE, max(_COLUMN, 1.5 + _TILE * max(len(row) for _, row in body.rows))))
     if figure.heading:
         sheet.paragraph(figure.heading, SIZE + 1, 2)
     if isinstance(body, Grid):
@@ -105,16 +63,16 @@ def draw(figure: Figure) -> matplotlib.figure.Figure:
 
 
 def _legend(sheet: Sheet, looks: Mapping[str, Look]) -> None:
-    x, key = _EDGE, 0.36
+    x, key = EDGE, 0.36
     for name, look in looks.items():
         label = sheet.lettering.line(name, 2.8)
-        if x + key + 0.06 + width(label) > sheet.breadth - _EDGE:
-            x, sheet.top = _EDGE, sheet.top + LINE + 0.02
+        if x + key + 0.06 + width(label) > sheet.breadth - EDGE:
+            x, sheet.top = EDGE, sheet.top + LINE + 0.02
         y = sheet.top + LINE / 2
         sheet.line([x, x + key / 2, x + key], [y] * 3, markevery=[1], **panels.line_style(look))
         sheet.text(x + key + 0.06, y, label, va="center")
         x += key + width(label) + 0.24
-    sheet.top += LINE + _EDGE if looks else 0
+    sheet.top += LINE + EDGE if looks else 0
 
 
 def _scales(grid: Grid, panel: Panel) -> tuple[Scale, Scale]:
@@ -128,8 +86,8 @@ def _scales(grid: Grid, panel: Panel) -> tuple[Scale, Scale]:
     above = [other for other in plots if other.x_label == panel.x_label]
     x = [series.x for other in above for series in other.series]
     y = [v for other in beside for s in other.series for v in s.band or (s.y,)]
-    across = scale_of(np.concatenate([[], *x]), 7 - grid.columns, may_be_logarithmic=True)
-    return across, scale_of(np.concatenate([[], *y]), 5, may_be_logarithmic=not shared)
+    across = scale_of(np.concatenate([[], *x]), 8 - grid.columns, linear=panel.linear)
+    return across, scale_of(np.concatenate([[], *y]), 6, linear=panel.linear or shared)
 
 
 def _grid(sheet: Sheet, grid: Grid) -> None:
@@ -163,7 +121,7 @@ def _grid(sheet: Sheet, grid: Grid) -> None:
 def _panel(
     sheet: Sheet,
     panel: Panel,
-    box: tuple[float, float, float, float],
+    box: Box,
     across: Scale,
     up: Scale,
     labelled: bool,
@@ -209,8 +167,8 @@ def _mosaic(sheet: Sheet, mosaic: Mosaic) -> None:
         for place, image in enumerate(images):
             joined[row, :tall, place, :wide] = np.rint(255 * np.nan_to_num(image).clip(0, 1))
     labels = [sheet.lettering.wrap(label, 1.3, SMALL, 3) for label, _ in mosaic.rows]
-    left = _EDGE + max(width(label, SMALL) for label in labels) + 0.08
-    w = min((sheet.breadth - left - _EDGE) / count, 0.8, 1.2 * (wide + gap) / (tall + gap))
+    left = EDGE + max(width(label, SMALL) for label in labels) + 0.08
+    w = min((sheet.breadth - left - EDGE) / count, _TILE, 1.2 * (wide + gap) / (tall + gap))
     w = max(w, 0.3)
     h = min(w * (tall + gap) / (wide + gap), 1.2)
     h = max(h, *map(height, labels))
@@ -226,4 +184,4 @@ def _mosaic(sheet: Sheet, mosaic: Mosaic) -> None:
     axes.set_axis_off()
     grey = joined.reshape(len(labels) * (tall + gap), -1)
     axes.imshow(np.dstack([grey] * 3), interpolation="none", aspect="auto")
-    sheet.top += len(labels) * h + _EDGE
+    sheet.top += len(labels) * h + EDGE

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dashboards import verdicts
-from dashboards.claims import ALGORITHMS, DATASETS, LEVELS, Check
-from dashboards.curves import BANDS, RATE, legend, rate_plot
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Panel, Plot, Series, Space
 from dashboards.looks import PALETTE
-from dashboards.pictures import sample_figure
+from dashboards.paper import verdicts
+from dashboards.paper.claims import ALGORITHMS, DATASETS, LEVELS, Check
+from dashboards.paper.verdicts import Outcome
 from dashboards.results import Toy
-from dashboards.section import Section
+from dashboards.sections.curves import BANDS, RATE, legend, rate_plot
+from dashboards.sections.pictures import sample_figure
+from dashboards.sections.section import Section
 from dashboards.settings import Trials
 from dashboards.tables import Table
-from dashboards.verdicts import Outcome
 
 _MAX_VARIANTS = 2
 
@@ -163,7 +163,7 @@ def _clusters(toy: Toy) -> Figure:
         ("orthogonal projections", np.linalg.pinv(toy.W) @ toy.V),
     ):
         series = [Series(h[0, own], h[1, own], look) for own, look in clusters]
-        panels.append(Plot(title, "first component", "second component", series))
+        panels.append(Plot(title, "first component", "second component", series, linear=True))
     caption = (
         "Figure 1. Two clusters in three dimensions, with the two vectors of an r = 2 basis and "
         "the plane that they span. The codes in H cannot be negative; the orthogonal projections, "

@@ -1,0 +1,1 @@
+"""Turn descriptions of figures into PDF and PNG files, with Matplotlib."""

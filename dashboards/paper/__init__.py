@@ -1,0 +1,1 @@
+"""The figures and claims of Soukup and Bajla (2008)."""

@@ -1,0 +1,1 @@
+"""The sections of the report. Each turns trials into tables and descriptions of figures."""
