@@ -32,7 +32,9 @@ class Number:
                 if number == int(number):
                     return int(number)
         kind = "a whole number" if self.integer else "a number"
-        span = f"from {self.low:.10g} " + ("up" if self.high == math.inf else f"to {self.high:.10g}")
+        span = f"from {self.low:.10g} " + (
+            "up" if self.high == math.inf else f"to {self.high:.10g}"
+        )
         raise InputError(f"{name} must be {kind} {span}, not {value!r}")
 
 
