@@ -1,0 +1,82 @@
+"""Read the values of an axis: numbers, words, ranges and datasets."""
+
+from pathlib import Path
+from typing import Any
+
+from study.config.schema import DatasetEntry, Range, listed
+from tasks.data.sources import BUILT_IN, Source
+from tasks.errors import InputError, unknown
+from tasks.parameters import Choice, Number, Parameter, Value
+from tasks.recognition.interface import PROJECTIONS
+
+COMMON: dict[str, Parameter] = {
+    "r": Number(1, 10_000, default=25, integer=True),
+    "seed": Number(0, 2**32 - 1, default=0, integer=True),
+    "projection": Choice(PROJECTIONS),
+}
+
+
+def entries(name: str, given: Any) -> list[Any]:
+    """Return what was given for an axis, as a list."""
+    if given == []:
+        raise InputError(f"the axis {name} is empty; give it at least one value")
+    return listed(given)
+
+
+def values(name: str, parameter: Parameter, given: Any) -> tuple[Value | Range, ...]:
+    """Return the distinct, checked values of an axis."""
+    return tuple(dict.fromkeys(_value(name, parameter, entry) for entry in entries(name, given)))
+
+
+def numbers(given: Any) -> Any:
+    """Read the text that spells a number, inside lists too, and leave the rest as it is."""
+    if isinstance(given, list):
+        return [numbers(entry) for entry in given]
+    try:
+        number = float(given)
+    except (TypeError, ValueError):
+        return given
+    return int(number) if number.is_integer() else number
+
+
+def _value(name: str, parameter: Parameter, entry: Any) -> Value | Range:
+    if isinstance(entry, dict):
+        return _range(name, parameter, entry)
+    if isinstance(parameter, Choice):
+        return parameter.check(name, entry)
+    if isinstance(entry, str) and "," in entry:
+        raise InputError(
+            f"{name}: {entry!r} is not a number; write a list as [1, 2] and a fraction as 0.5"
+        )
+    return parameter.check(name, None if str(entry).lower() == "none" else numbers(entry))
+
+
+def _range(name: str, parameter: Parameter, entry: dict[str, Any]) -> Range:
+    if isinstance(parameter, Choice) or name == "seed":
+        raise InputError(f"{name} can't be searched; give it a value or a list")
+    span = Range.check(entry, name)
+    parameter.check(f"{name}.low", span.low)
+    parameter.check(f"{name}.high", span.high)
+    if span.low >= span.high:
+        raise InputError(f"{name}: low must be below high, not {span.low:g} and {span.high:g}")
+    if span.log and span.low <= 0:
+        raise InputError(f"{name}: a log range must start above 0")
+    return span
+
+
+def source(entry: Any, folder: Path) -> Source:
+    """Return the dataset that an entry names. A path is relative to `folder`."""
+    long = DatasetEntry.check(entry if isinstance(entry, dict) else {"path": entry}, "dataset")
+    if long.path.lower() in BUILT_IN:
+        if isinstance(entry, dict):
+            raise InputError(
+                f"dataset: the long form is for your own images, and {long.path} is built in; "
+                f"for a folder of that name write ./{long.path}"
+            )
+        return Source(long.path.lower())
+    path = (folder / Path(long.path).expanduser()).resolve()
+    if not long.path or not path.exists():
+        hint = unknown("dataset", long.path, BUILT_IN)
+        raise InputError(f"{hint} (and there is no file or folder {path})".replace("? (", " ("))
+    name = long.name or (path.name if path.is_dir() else path.stem)
+    return Source(name, path, long.size, long.test_share)
