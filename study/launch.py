@@ -1,0 +1,112 @@
+"""`python -m study.launch`: run a study."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from study import interrupts
+from study.console import INTERRUPTED, TRIAL_FAILED, command, out_option, tracking_option
+
+if TYPE_CHECKING:
+    from study.plan import Plan
+    from study.runner import Resources
+
+
+@command
+@click.argument("arguments", nargs=-1, metavar="[CONFIG] [KEY=VALUE]...")
+@out_option
+@click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="STUDY_DATA",
+    metavar="DIR",
+    help="Where the paper's databases are, or are downloaded to.  [STUDY_DATA]",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(0, 10_000),
+    metavar="N",
+    help="How many trials run at once; by default one for each core. 0 runs them in this process.",
+)
+@click.option(
+    "--address",
+    envvar="RAY_ADDRESS",
+    metavar="HOST:PORT",
+    help="Join this Ray cluster instead of starting Ray here.  [RAY_ADDRESS]",
+)
+@tracking_option
+@click.option("--dry-run", is_flag=True, help="Check the config, print the plan and start nothing.")
+def main(
+    arguments: tuple[str, ...],
+    out: Path,
+    data_dir: Path | None,
+    workers: int | None,
+    address: str | None,
+    tracking_uri: str | None,
+    dry_run: bool,
+) -> int:
+    """Run a study, or whatever part of it is still missing.
+
+    CONFIG is a YAML file or a shipped study: quick (the default), paper, search, baselines or
+    robust. Each KEY=VALUE replaces a key of it, and VALUE is YAML:
+
+    \b
+      python -m study.launch paper dataset=orl 'seed=[0, 1, 2]'
+      python -m study.launch search dataset=my/photos search.trials=40
+
+    Exit status: 0 done, 1 some trial failed, 2 bad input, 130 interrupted.
+    """
+    interrupts.install()
+    from study import terminal
+    from study.config.loading import load
+    from study.plan import expand
+
+    plan = expand(load(arguments))
+    if dry_run:
+        terminal.show_plan(plan)
+        return 0
+    try:
+        from study.runner import Resources
+
+        return _launch(plan, out, data_dir, tracking_uri, Resources(workers, address))
+    except KeyboardInterrupt:
+        terminal.say(
+            "Interrupted. Finished trials are kept; run the same command to go on.", "bold"
+        )
+        return INTERRUPTED
+
+
+def _launch(
+    plan: "Plan", out: Path, data_dir: Path | None, uri: str | None, resources: "Resources"
+) -> int:
+    from study import publish, results, runner, terminal
+    from study.tracking.connection import connect
+    from study.tracking.writer import Writer
+
+    name = plan.config.settings.name
+    datasets = runner.load_datasets(plan, data_dir)
+    with runner.exclusive(out / name), connect(out, uri, create=True) as connection:
+        writer = Writer(connection, name, terminal.say)
+        schedule = runner.begin(plan, datasets, writer)
+        left = len(plan) - schedule.reused
+        total = terminal.count(len(plan), "trial")
+        terminal.say(f"{name}: {total}, {schedule.reused:,} reused, {left:,} to run", "bold")
+        try:
+            if not schedule.done:
+                with (
+                    terminal.Progress(len(plan), schedule) as progress,
+                    runner.open_pool(plan, datasets, resources, schedule.width) as pool,
+                ):
+                    runner.drive(schedule, pool, writer, progress)
+        except KeyboardInterrupt:
+            results.save_table(results.gather(writer.store, writer.records), out / name)
+            raise
+        if not schedule.done:
+            terminal.say("Stopped early, since every trial so far has failed.", "bold red")
+        publish.publish(writer.store, writer.records)
+    return TRIAL_FAILED if schedule.failed else 0
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m study.launch")

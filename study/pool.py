@@ -1,0 +1,73 @@
+"""What a pool of workers does, and the pool that is just the calling process."""
+
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Protocol
+
+from study.records import Outcome
+from study.schedule import Schedule
+from study.worker import Worker
+from tasks import identity
+from tasks.data.dataset import Dataset
+from tasks.trial import Result
+
+
+class Pool(Protocol):
+    @property
+    def workers(self) -> int:
+        """How many workers are up."""
+
+    def feed(self, schedule: Schedule) -> None:
+        """Give a job to each idle worker."""
+
+    def collect(self) -> list[Outcome]:
+        """Return the jobs that have ended, after waiting a moment for one."""
+
+
+def overtime(limit: float) -> Result:
+    """The result of a trial that was stopped."""
+    return Result(cause=f"it passed the time limit of {limit:g} s")
+
+
+class InlinePool:
+    """Runs trials in this process, where a debugger can reach them."""
+
+    workers = 1
+
+    def __init__(self, datasets: Mapping[str, Dataset], time_limit: float | None) -> None:
+        self._datasets, self._time_limit = datasets, time_limit
+        self._worker = Worker()
+        self._node = self._worker.prepare(identity.sources(), {})
+
+    def feed(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+
+    def collect(self) -> list[Outcome]:
+        job = self._schedule.take()
+        assert job, "with one worker, a study that isn't done has a job ready"
+        try:
+            with _alarm(self._time_limit):
+                result = self._worker.run(job.trial, self._datasets[job.trial.axes["dataset"]])
+        except _Overtime as stop:
+            result = overtime(stop.args[0])
+        return [Outcome(job, result, self._node)]
+
+
+class _Overtime(BaseException):
+    """Not an Exception, so that the trial's own handlers let it pass."""
+
+
+@contextmanager
+def _alarm(seconds: float | None) -> Iterator[None]:
+    def ring(*_: object) -> None:
+        raise _Overtime(seconds)
+
+    if seconds:
+        signal.signal(signal.SIGALRM, ring)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        if seconds:
+            signal.setitimer(signal.ITIMER_REAL, 0)

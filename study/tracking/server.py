@@ -1,0 +1,88 @@
+"""Run MLflow's own server, small and on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import IO, NoReturn
+
+import psutil
+
+from study import interrupts
+from study.tracking.database import ARTIFACTS
+from tasks.errors import InputError
+
+HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen
+    port: int
+    log: IO[bytes]
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    def wait_until_ready(self) -> None:
+        """Return when the server has opened its store and answers."""
+        while self.process.poll() is None:
+            connection = HTTPConnection(HOST, self.port, timeout=60)
+            try:
+                connection.request("GET", "/api/2.0/mlflow/experiments/search?max_results=1")
+                connection.getresponse()
+                return
+            except OSError:
+                time.sleep(0.1)
+            finally:
+                connection.close()
+        self.wait()
+
+    def wait(self) -> NoReturn:
+        """Wait for an interrupt. The server has no other reason to end."""
+        self.process.wait()
+        self.log.seek(0)
+        last = self.log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"the MLflow server stopped: {last}")
+
+
+@contextmanager
+def serve(uri: str, out: Path, port: int) -> Iterator[Server]:
+    """Start a server on the store at `uri`, and end it and its children afterwards."""
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        problem = os.strerror(error.errno or 0)
+        raise InputError(
+            f"cannot use port {port} ({problem}); choose another with --port"
+        ) from None
+    arguments = [
+        *(sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)),
+        *("--workers", "1", "--backend-store-uri", uri, "--no-serve-artifacts"),
+        *("--default-artifact-root", (out / ARTIFACTS).resolve().as_uri()),
+    ]
+    environment = os.environ | {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_LOGGING_LEVEL": "ERROR",
+    }
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(arguments, env=environment, stdout=log, stderr=log)
+        try:
+            yield Server(process, port, log)
+        finally:
+            with interrupts.deferred(), suppress(psutil.NoSuchProcess):
+                parent = psutil.Process(process.pid)
+                family = [parent, *parent.children(recursive=True)]
+                for member in family:
+                    with suppress(psutil.NoSuchProcess):
+                        member.terminate()
+                for member in psutil.wait_procs(family, timeout=3)[1]:
+                    member.kill()

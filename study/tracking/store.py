@@ -1,0 +1,141 @@
+"""Read a study from MLflow.
+
+Besides its runs, a study's experiment has these artifacts of its own:
+
+    study/manifest.json         the last launch's plan
+    study/searches/ID.json      the trials that a search has asked for
+    study/datasets/DIGEST.npz   the prepared images, for the report and for exported models
+"""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mlflow.entities import Experiment, Run
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+
+from dashboards.mlflow_views import link
+from study.records import Manifest, Record
+from study.tracking.connection import Connection, without_password
+from tasks.data.dataset import Dataset
+from tasks.errors import InputError
+
+TRIAL_TAG, SEARCH_TAG, DESCRIPTION_TAG = "study.trial", "study.search", "study.description"
+NODE_TAG, CAUSE_TAG = "node", "cause"
+MANIFEST, SEARCHES, DATASETS = "study/manifest.json", "study/searches", "study/datasets"
+PAGE = 1000
+
+Content = TypeVar("Content")
+
+
+class Store:
+    """A study's experiment."""
+
+    def __init__(self, connection: Connection, experiment: Experiment) -> None:
+        self.connection, self.experiment = connection, experiment
+        self.client = connection.client
+        self.files = self.repository(experiment.artifact_location)
+        self._datasets: dict[str, Dataset] = {}
+
+    def repository(self, uri: str) -> ArtifactRepository:
+        return get_artifact_repository(uri, tracking_uri=self.connection.uri)
+
+    def link(self) -> str:
+        """Return the address of the study's charts, on its tracking server."""
+        return link(
+            without_password(self.connection.uri).rstrip("/"), self.experiment.experiment_id
+        )
+
+    def runs(self, condition: str = "") -> Iterator[Run]:
+        """Yield the runs that aren't deleted, newest first."""
+        token = None
+        while True:
+            page = self.client.search_runs(
+                [self.experiment.experiment_id], condition, max_results=PAGE, page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+    def records(self) -> dict[str, Record]:
+        """Return each trial's record, by its identity."""
+        records: dict[str, Record] = {}
+        for run in self.runs():
+            keep(records, run)
+        return records
+
+    def record(self, run_id: str) -> Record:
+        """Return the record of one finished trial."""
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.get_http_status_code() >= 500:
+                raise
+            run = None
+        if not run or run.info.experiment_id != self.experiment.experiment_id:
+            raise InputError(
+                f"{self.experiment.name} has no run {run_id}; see run_id in results.csv"
+            )
+        record = to_record(run)
+        if not record or record.cause:
+            raise InputError(f"the run {run_id} is not a finished trial")
+        return record
+
+    def manifest(self) -> Manifest:
+        return Manifest(**read(self.files, MANIFEST, _json))
+
+    def search_trials(self, search: str) -> list[str]:
+        return read(self.files, f"{SEARCHES}/{search}.json", _json)
+
+    def dataset(self, digest: str) -> Dataset:
+        if digest not in self._datasets:
+            self._datasets[digest] = read(self.files, f"{DATASETS}/{digest}.npz", Dataset.read)
+        return self._datasets[digest]
+
+    def artifact(self, record: Record, name: str, reader: Callable[[Path], Content]) -> Content:
+        uri = self.client.get_run(record.run_id).info.artifact_uri
+        return read(self.repository(uri), name, reader)
+
+    def history(self, record: Record, metric: str) -> dict[int, float]:
+        points = self.client.get_metric_history(record.run_id, metric)
+        return dict(sorted((point.step, point.value) for point in points))
+
+
+def read(repository: ArtifactRepository, name: str, reader: Callable[[Path], Content]) -> Content:
+    """Pass an artifact to `reader`, as a local file."""
+    if isinstance(repository, LocalArtifactRepository):
+        return reader(Path(repository.artifact_dir, name))
+    with tempfile.TemporaryDirectory() as folder:
+        return reader(Path(repository.download_artifacts(name, folder)))
+
+
+def to_record(run: Run) -> Record | None:
+    """Only a run that was written to its end is a record: its status is the last thing set."""
+    tags = run.data.tags
+    if TRIAL_TAG not in tags or run.info.status not in ("FINISHED", "FAILED"):
+        return None
+    return Record(
+        id=tags[TRIAL_TAG],
+        run_id=run.info.run_id,
+        node=tags.get(NODE_TAG, ""),
+        metrics=run.data.metrics,
+        cause=tags.get(CAUSE_TAG, "unknown") if run.info.status == "FAILED" else None,
+        **json.loads(tags[DESCRIPTION_TAG]),
+    )
+
+
+def keep(records: dict[str, Record], run: Run) -> None:
+    """Add a run to `records`, where a finished run counts before any failed one."""
+    if record := to_record(run):
+        known = records.setdefault(record.id, record)
+        if known.cause and not record.cause:
+            records[record.id] = record
+
+
+def _json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
