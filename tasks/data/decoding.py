@@ -82,8 +82,10 @@ def _decode(file: ImageFile, size: Size) -> np.ndarray:
     if image.format == "PNG":
         image.verify()  # Decoding alone ignores the checksums, and this spends the image.
         image = Image.open(io.BytesIO(data), formats=["PNG"])
-    if image.width * image.height > _DRAFT_PIXELS:
-        image.draft("L", (2 * max(size),) * 2)
+    large = image.width * image.height > _DRAFT_PIXELS
+    if large and (draft := image.draft("L", (2 * max(size),) * 2)):
+        # A draft's size is rounded up. The box is the part of it that the picture fills.
+        image = image.resize(image.size, Image.Resampling.BILINEAR, box=draft[1])
     ImageOps.exif_transpose(image, in_place=True)
     return resize(to_grey(image), size)
 

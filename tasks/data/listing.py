@@ -35,7 +35,7 @@ class ImageFile:
     @classmethod
     def at(cls, path: Path, name: str) -> "ImageFile":
         try:
-            return cls(name, partial(path.open, "rb"), path.stat().st_size)
+            return cls(name, lambda: path.open("rb"), path.stat().st_size)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
 
@@ -53,7 +53,9 @@ def list_images(path: Path) -> Iterator[Iterator[ImageFile]]:
         return
     try:
         archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError) as error:
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(f"{path.name} is cut off or is not a zip file ({error})") from None
     with archive:
         yield filter(_may_be_image, sorted(_members(archive), key=lambda file: file.name))

@@ -70,7 +70,7 @@ def white_level(values: np.ndarray) -> int:
 
 
 def as_stack(images: ArrayLike) -> np.ndarray:
-    """View an array as count by height by width, with a last axis for channels only if in colour."""
+    """View an array as count by height by width, with a last axis for any colour channels."""
     stack = np.asarray(images)
     if stack.ndim == 4 and stack.shape[3] > 4 >= stack.shape[1]:
         stack = np.moveaxis(stack, 1, 3)

@@ -3,9 +3,10 @@
 import json
 import os
 import uuid
+import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -21,26 +22,28 @@ def write(
     header: Mapping[str, Any],
     arrays: Mapping[str, np.ndarray | None],
 ) -> None:
-    """Write the file under exactly this name. It appears whole or not at all."""
-    path = Path(path)
+    """Write the file under exactly this name. It appears whole or not at all.
+
+    The header lists the arrays, as a damaged zip directory can hide one with no other sign.
+    """
+    present = {name: array for name, array in arrays.items() if array is not None}
     members: dict[str, Any] = {
         "format": f"nmf-study {kind}",
         "format_version": version,
-        "header": json.dumps(header).encode("ascii"),
-    } | {name: array for name, array in arrays.items() if array is not None}
-    draft = path.parent / f".{uuid.uuid4().hex}.part"
+        "header": json.dumps({**header, "arrays": list(present)}).encode("ascii"),
+    }
+    draft = Path(path).parent / f".{uuid.uuid4().hex}.part"
     try:
         with draft.open("xb") as file:
-            try:
-                np.savez(file, **members)
-                file.flush()
-                os.fsync(file.fileno())
-                file.close()
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            np.savez(file, **(members | present))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
 
 
 def read(
@@ -54,24 +57,37 @@ def read(
         file = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
         raise InputError(f"cannot read the {kind} file {path}: {error.strerror}") from None
-    with file:
-        try:
-            if file.read(2) != b"PK":
+    try:
+        with file:
+            if (archive := _archive_of(file, kind)) is None:
                 raise InputError(f"{path} is not an nmf-study {kind} file")
-            file.seek(0)
-            members = np.load(file, allow_pickle=False)
-            if str(members.get("format")) != f"nmf-study {kind}":
-                raise InputError(f"{path} is not an nmf-study {kind} file")
-            if (found := int(members["format_version"])) > version:
+            if (found := int(_member(archive, "format_version"))) > version:
                 raise InputError(
                     f"{path} has {kind} format {found}, and this release reads up to {version}; "
                     "upgrade nmf-study"
                 )
-            return build(json.loads(members["header"].item()), dict(members))
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # The zip, zlib, NumPy and JSON readers each have their own.
-            raise InputError(
-                f"the {kind} file {path} is damaged ({type(error).__name__}: {error}); "
-                "copy it or write it again"
-            ) from None
+            header = json.loads(_member(archive, "header").item())
+            arrays = {name: _member(archive, name) for name in header.pop("arrays")}
+        return build(header, arrays)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # The zip, zlib, NumPy and JSON readers each have their own.
+        raise InputError(
+            f"the {kind} file {path} is damaged ({error}); copy it or write it again"
+        ) from None
+
+
+def _archive_of(file: IO[bytes], kind: str) -> zipfile.ZipFile | None:
+    if file.read(2) != b"PK":
+        return None
+    archive = zipfile.ZipFile(file)
+    marked = "format.npy" in archive.namelist()
+    return archive if marked and str(_member(archive, "format")) == f"nmf-study {kind}" else None
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # Its checksum is tested only at its end.
+            raise ValueError(f"{name} is longer than it says")
+    return array

@@ -1,0 +1,133 @@
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tasks.data.dataset import Dataset
+from tasks.errors import InputError
+
+
+def make(labels, pictures=None, **rules):
+    """A dataset in which images with the same number in `pictures` are identical."""
+    pictures = np.arange(len(labels)) if pictures is None else np.array(pictures)
+    images = np.tile(pictures[:, None, None] / 1000, (1, 2, 3)).astype(np.float32)
+    classes = tuple(f"c{k}" for k in range(max(labels) + 1))
+    return Dataset(images, np.array(labels), classes, tuple(map(str, range(len(labels)))), **rules)
+
+
+def test_a_split_is_stratified_and_follows_its_seed():
+    dataset = make([0] * 30 + [1] * 60 + [2] * 3)
+    train, test = dataset.split(0)
+    assert np.bincount(dataset.labels[test]).tolist() == [10, 20, 1]
+    assert sorted([*train, *test]) == list(range(93))
+    assert test.tolist() == dataset.split(0).test.tolist() != dataset.split(1).test.tolist()
+
+
+@pytest.mark.parametrize(("share", "tested"), [(0.001, 1), (0.999, 4)])
+def test_every_class_is_on_both_sides_at_any_share(share, tested):
+    dataset = make([0] * 5 + [1] * 5, test_share=share)
+    assert np.bincount(dataset.labels[dataset.split(0).test]).tolist() == [tested] * 2
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=1, max_size=50),
+    st.floats(0.01, 0.99),
+    st.integers(0, 2**32 - 1),
+)
+def test_copies_stay_together_and_no_class_leaves_training(rows, share, seed):
+    rows = [*rows, *[(4, 100 + k) for k in range(200)]]
+    labels, pictures = (np.array(column) for column in zip(*rows, strict=True))
+    dataset = make(labels, pictures, test_share=min(share, 0.6))
+    train, test = dataset.split(seed)
+    fitted, held = dataset.hold_out(train, share, seed)
+    assert sorted([*fitted, *held, *test]) == list(range(len(rows)))
+    assert not set(pictures[train]) & set(pictures[test])
+    assert not set(pictures[fitted]) & set(pictures[held])
+    assert set(labels[fitted]) == set(labels)
+
+
+def test_a_hold_out_takes_its_share_from_many_small_classes():
+    dataset = make(list(range(50)) * 2)
+    held = dataset.hold_out(np.arange(100), 0.2, 0).test
+    assert len(held) == len(set(dataset.labels[held])) == 20
+
+
+def test_a_hold_out_that_finds_nothing_says_so():
+    with pytest.raises(InputError, match="no class has two different training images"):
+        make([0, 0, 1], [5, 5, 6]).hold_out(np.arange(3), 0.5, 0)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.9])
+def test_a_sequence_keeps_the_neighbours_and_copies_of_what_is_held_out(share):
+    pictures = np.arange(300)
+    pictures[150:180] = pictures[:30]
+    dataset = make(range(300), pictures, is_test=np.arange(300) % 3 == 2, tolerance=2)
+    fitted, held = dataset.hold_out(dataset.split(0).train, share, 0)
+    assert len(held) >= 36
+    assert np.diff(held).min() > 2
+    assert np.abs(held[:, None] - fitted).min(axis=1).max() <= 2
+    assert not set(pictures[fitted]) & set(pictures[held])
+
+
+def test_tolerance_widens_what_is_right():
+    guesses, truth = np.array([2, 3, 5, 7, 8], np.uint8), np.full(5, 5, np.uint8)
+    assert make([0], tolerance=2).correct(guesses, truth).tolist() == [0, 1, 1, 1, 0]
+    assert make([0]).correct(guesses, truth).tolist() == [0, 0, 1, 0, 0]
+
+
+def test_the_digest_covers_what_affects_a_rate_and_nothing_else():
+    dataset = make([0, 0, 1, 1])
+    changes = [
+        {},
+        {"images": dataset.images + np.float32(1e-4)},
+        {"images": dataset.images.reshape(4, 3, 2)},
+        {"labels": np.array([0, 1, 0, 1])},
+        {"is_test": np.array([True, False, True, False])},
+        {"is_test": np.array([False, True, True, False])},
+        {"test_share": 0.5},
+        {"sample": (2, 2)},
+        {"tolerance": 1},
+    ]
+    assert len({replace(dataset, **change).digest for change in changes}) == len(changes)
+    renamed = replace(dataset, classes=("x", "y"), names=tuple("abcd"), credit="me")
+    assert renamed.digest == dataset.digest
+
+
+@pytest.mark.parametrize("rules", [{}, {"is_test": np.arange(8) % 2 == 0, "sample": (3, 2)}])
+def test_saving_and_pickling_lose_nothing(tmp_path, rules):
+    dataset = replace(make([0] * 4 + [1] * 4, **rules), classes=("007", "Zoë\0"), note="n")
+    dataset.save(tmp_path / "stored")
+    for copy in Dataset.read(tmp_path / "stored"), pickle.loads(pickle.dumps(dataset)):
+        assert (copy.digest, copy.classes, copy.note) == (dataset.digest, dataset.classes, "n")
+        assert copy.names == dataset.names
+
+
+def test_a_file_of_format_1_opens(tmp_path):
+    images = np.linspace(0, 1, 24, dtype=np.float32).reshape(4, 2, 3)
+    header = {
+        "classes": ["a", "b"],
+        "names": ["1", "2", "3", "4"],
+        "test_share": 0.5,
+        "sample": [2, 2],
+        "tolerance": 1,
+        "credit": "Ann",
+        "note": "Mind this.",
+    }
+    np.savez(
+        tmp_path / "old.npz",
+        format="nmf-study dataset",
+        format_version=1,
+        header=json.dumps(header | {"arrays": ["images", "labels", "is_test"]}).encode(),
+        images=images,
+        labels=np.array([0, 0, 1, 1]),
+        is_test=np.array([False, True, True, False]),
+    )
+    dataset = Dataset.read(tmp_path / "old.npz")
+    np.testing.assert_array_equal(dataset.images, images)
+    assert [side.tolist() for side in dataset.split(0)] == [[0, 3], [1, 2]]
+    assert json.loads(json.dumps({name: getattr(dataset, name) for name in header})) == header

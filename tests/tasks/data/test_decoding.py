@@ -1,0 +1,127 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from tasks.data.decoding import decode, decode_all, measure
+from tasks.data.listing import ImageFile
+from tasks.errors import InputError
+
+GREY = np.random.default_rng(0).integers(0, 256, (12, 8), np.uint8)
+SIZE = (8, 12)
+
+
+def encode(image, kind, **options):
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def file(data, name="picture"):
+    return ImageFile(name, lambda: io.BytesIO(data), len(data))
+
+
+def read(data, size=SIZE):
+    return decode_all([file(data)], size)[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        *[("PNG", mode) for mode in ("L", "LA", "P", "RGB", "RGBA")],
+        *[("TIFF", mode) for mode in ("L", "RGB", "CMYK", "I", "F")],
+        *[(kind, mode) for kind in ("PPM", "BMP", "GIF", "WEBP") for mode in ("L", "RGB")],
+    ],
+)
+def test_every_lossless_form_gives_the_same_pixels(kind, mode):
+    data = encode(Image.fromarray(GREY).convert(mode), kind, lossless=True)
+    np.testing.assert_array_equal(read(data), GREY / np.float32(255))
+
+
+@pytest.mark.parametrize(
+    ("kind", "order"), [("PNG", "<"), ("PPM", "<"), ("TIFF", "<"), ("TIFF", ">")]
+)
+@pytest.mark.parametrize("gain", [1, 257])
+def test_16_bits_are_scaled_and_not_clipped(kind, order, gain):
+    values = (GREY.astype(int) * gain).astype(f"{order}u2")
+    data = encode(Image.fromarray(values), kind)
+    np.testing.assert_array_equal(read(data), values / np.float32(65535))
+
+
+@pytest.mark.parametrize("white", [15, 4095])
+def test_a_pgm_is_scaled_by_its_own_maximum(white):
+    data = f"P2\n# comment\n2 2\n{white}\n0 {white} {white // 3} 0\n".encode()
+    np.testing.assert_allclose(read(data, (2, 2)), [[0, 1], [1 / 3, 0]], atol=1e-4)
+
+
+def test_colour_is_weighted_by_brightness():
+    colours = np.random.default_rng(1).integers(0, 256, (12, 8, 3), np.uint8)
+    grey = read(encode(Image.fromarray(colours), "PNG"))
+    np.testing.assert_allclose(grey * 255, colours @ [0.299, 0.587, 0.114], atol=0.51)
+
+
+def test_what_is_transparent_is_white():
+    ink = Image.fromarray(np.dstack([np.zeros_like(GREY), 255 - GREY]))
+    np.testing.assert_allclose(read(encode(ink, "PNG")) * 255, GREY, atol=1e-3)
+    keyed = encode(Image.new("P", SIZE, 0), "GIF", transparency=0)
+    assert read(keyed).min() == 1
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, -1)])
+def test_exif_rotation_is_undone(kind, orientation, turns):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = Image.fromarray(np.rot90(GREY, turns))
+    data = encode(stored, kind, exif=exif, quality=100, lossless=True)
+    assert measure([file(data)]) == [SIZE]
+    np.testing.assert_allclose(read(data) * 255, GREY, atol=3)
+
+
+def test_large_photos_keep_their_order_and_match_a_full_decoding():
+    photos = [
+        Image.fromarray(np.roll(GREY, k)).resize((1300, 1700), Image.Resampling.BILINEAR)
+        for k in range(3)
+    ]
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    sideways = [photo.convert("RGB").rotate(90, expand=True) for photo in photos]
+    files = [file(encode(photo, "JPEG", exif=exif)) for photo in sideways]
+    expected = [photo.resize((30, 40), Image.Resampling.BILINEAR) for photo in photos]
+    np.testing.assert_allclose(decode_all(files, (30, 40)) * 255, expected, atol=3)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP"])
+@pytest.mark.parametrize("kept", [0, 0.02, 0.7])
+def test_a_cut_off_file_is_named(kind, kept):
+    data = encode(Image.fromarray(np.tile(GREY, (5, 5))), kind)
+    images, faults = decode([file(data), file(data[: int(kept * len(data))], "a/b.x")], SIZE)
+    assert images[0].any()
+    assert list(faults) == [1]
+    assert str(faults[1]).startswith("a/b.x is damaged")
+
+
+def test_a_png_with_a_wrong_checksum_is_damaged():
+    data = bytearray(encode(Image.fromarray(GREY), "PNG"))
+    data[-14] ^= 1
+    with pytest.raises(InputError, match="is damaged"):
+        read(data)
+
+
+def test_several_faults_are_named_at_once():
+    with pytest.raises(InputError, match=r"^0 is damaged.*; 4 is damaged.*; and 2 more"):
+        measure([file(b"", str(k)) for k in range(7)])
+
+
+@pytest.mark.parametrize("side", [11_000, 60_000])
+def test_a_huge_picture_is_refused_by_its_header(side, recwarn):
+    data = encode(Image.fromarray(GREY), "PNG")
+    chunk = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
+    data = data[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + data[33:]
+    for attempt in lambda: measure([file(data)]), lambda: read(data):
+        with pytest.raises(InputError, match="limit of 120 megapixels"):
+            attempt()
+    assert not recwarn
