@@ -15,7 +15,7 @@ Chart = dict[str, Any]
 
 def link(base_url: str, experiment_id: str) -> str:
     """Return the address that opens an experiment on its charts."""
-    query = f"viewStateShareKey={_VIEW}&compareRunsMode=CHART"
+    query = f"viewStateShareKey={_VIEW}&compareRunsMode=CHART&workflowType=machine_learning"
     return f"{base_url.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
@@ -30,9 +30,19 @@ def experiment_tags(
     sections = _sections(axes, list(conditions), list(distances), objective)
     state = {
         "runsHiddenMode": "SHOW_ALL",
+        # In the default order, a search's runs are folded away and missing from the charts.
+        "orderByKey": "params.`dataset`",
+        "orderByAsc": True,
+        "isAccordionReordered": True,
         "compareRunSections": [
-            {"uuid": f"section-{i}", "name": name, "display": True, "isReordered": True}
-            for i, name in enumerate(sections)
+            {
+                "uuid": f"section-{i}",
+                "name": name,
+                "display": True,
+                "isReordered": True,
+                "columns": min(len(charts), 3 if len(charts) > 4 else 2),
+            }
+            for i, (name, charts) in enumerate(sections.items())
         ],
         "compareRunCharts": [
             {

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate, groupby
+from math import ceil
 from pathlib import Path
 
 import pandas as pd
 
 from dashboards.escaping import latex, spreadsheet_cell
 
-MAX_ROWS = 150  # on the page and in LaTeX; the CSV file has them all
+MAX_ROWS = 400  # on the page and in LaTeX; the CSV file has them all
 _LINE_CHARACTERS = 100  # how much \footnotesize text a line of a journal's page holds
+_PAGE_LINES = 48
 _NARROW = 12  # a column no longer than this is never wrapped
 
 
@@ -76,25 +79,30 @@ def save(table: Table, folder: Path) -> None:
         every = " ".join(f"{dataset}: {note}" for dataset, note in table.notes.items())
         rows = rows.assign(note=rows["dataset"].map(table.notes) if "dataset" in rows else every)
     write_csv(rows, folder / f"{table.name}.csv")
-    (folder / f"{table.name}.tex").write_text(_tabular(table), encoding="utf-8")
+    (folder / f"{table.name}.tex").write_text(_latex_table(table), encoding="utf-8")
 
 
-def _tabular(table: Table) -> str:
-    """Return a `tabular`, to be `\\input` into a float, with the caption's text under it."""
+def _latex_table(table: Table) -> str:
+    """Return a `tabular` for each page that the rows fill, and the caption's text under them."""
     header, cells = list(table.rows.columns), table.cells()
-    lines = [
-        r"{\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\begin{{tabular}}{{{_column_types([header, *cells], table.numeric())}}}",
-        r"\hline",
-        _row(header),
-        r"\hline",
-        *map(_row, cells),
-        r"\hline",
-        r"\end{tabular}\par\smallskip",
-        *(rf"\noindent {latex(text)}\par" for text in [table.caption, *table.footnotes()]),
-        "}",
-    ]
-    return "\n".join(lines) + "\n"
+    widths = _wrapped_widths([header, *cells])
+    types = "".join(
+        rf"p{{{width / _LINE_CHARACTERS:.2f}\linewidth}}" if width else "r" if is_number else "l"
+        for width, is_number in zip(widths, table.numeric(), strict=True)
+    )
+    heights = (
+        max(
+            ceil(len(cell) / width) if width else 1 for cell, width in zip(row, widths, strict=True)
+        )
+        for row in cells
+    )
+    lines = [r"{\footnotesize\setlength{\tabcolsep}{3pt}"]
+    ends = zip(accumulate(heights), cells, strict=True)
+    for _, page in groupby(ends, key=lambda pair: pair[0] // _PAGE_LINES):
+        lines += [rf"\noindent\begin{{tabular}}{{{types}}}", r"\hline", _row(header), r"\hline"]
+        lines += [*(_row(row) for _, row in page), r"\hline", r"\end{tabular}\par\smallskip"]
+    lines += [rf"\noindent {latex(text)}\par" for text in [table.caption, *table.footnotes()]]
+    return "\n".join([*lines, "}\n"])
 
 
 def _row(cells: list[str]) -> str:
@@ -102,16 +110,11 @@ def _row(cells: list[str]) -> str:
     return " & ".join(ragged) + r" \tabularnewline"
 
 
-def _column_types(rows: list[list[str]], numeric: list[bool]) -> str:
-    """Wrap the long columns into the width that the short ones leave."""
+def _wrapped_widths(rows: list[list[str]]) -> list[float]:
+    """Share among the long columns the characters that the short ones leave. Those get 0."""
     lengths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    spare = _LINE_CHARACTERS - sum(n if n <= _NARROW else 0 for n in lengths) - 2 * len(lengths)
+    spare = _LINE_CHARACTERS - sum(n for n in lengths if n <= _NARROW) - 2 * len(lengths)
     weights = sum(n**0.5 for n in lengths if n > _NARROW)
-    types = []
-    for length, is_number in zip(lengths, numeric, strict=True):
-        if length <= _NARROW:
-            types.append("r" if is_number else "l")
-        else:
-            width = min(length + 2, max(_NARROW, spare * length**0.5 / weights))
-            types.append(rf"p{{{width / _LINE_CHARACTERS:.2f}\linewidth}}")
-    return "".join(types)
+    return [
+        min(n + 2, max(_NARROW, spare * n**0.5 / weights)) if n > _NARROW else 0 for n in lengths
+    ]

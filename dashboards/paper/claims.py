@@ -51,7 +51,7 @@ class Claim:
 
 def _gap(what: str, where: Where, axis: str, a: object, b: object, **bounds: float) -> Check:
     first, second = (value if isinstance(value, str) else f"{axis}={value}" for value in (a, b))
-    return Check(f"{what}: {first} minus {second}", {**where, axis: a}, {axis: b}, **bounds)
+    return Check(f"{first} minus {second} ({what})", {**where, axis: a}, {axis: b}, **bounds)
 
 
 def _within(margin: float) -> dict[str, float]:
@@ -127,7 +127,7 @@ def _best_rates(dataset: str, ranks: Sequence[int]) -> Iterator[Check]:
     level = {"usps": 0.75, "cbcl": 0.3}.get(dataset)
     low, high = (level - ABOUT, level + ABOUT) if level else (-inf, 0.7)
     where = {"condition": "occluded", "distance": DISTANCES}
-    yield Check("best occluded rate", where, None, low, high)
+    yield Check("the best occluded rate", where, None, low, high)
 
 
 CLAIMS = (

@@ -66,7 +66,7 @@ def claims(trials: Trials) -> Section:
     if summary:
         notes = trials.notes(paper_rows(trials)["dataset"])
         table = pd.DataFrame(summary).sort_values("claim", kind="stable")
-        caption = f"For each dataset, the check that is least kind to the claim. {taken_over}"
+        caption = f"For each dataset, the claim's worst check, with its interval. {taken_over}"
         section.items.append(Table("claims", "Claims", caption, table, notes=notes))
         checks = pd.DataFrame(details)
         section.items.append(Table("checks", "Every check", taken_over, checks, {}, notes, True))
@@ -86,9 +86,10 @@ def _measured(outcomes: list[Outcome]) -> str:
         value = "was not run"
         if found := worst.estimate:
             form = "+.3f" if worst.check.against else ".3f"
-            value = f"is {found.value:{form}} ({found.low:{form}} to {found.high:{form}})"
-        count = f" ({held} of {len(own)} hold)" if len(own) > 1 else ""
-        lines.append(f"{dataset}{count}: {worst.check.what} {value}.".replace("-0.", "−0."))
+            value = f"is {found.value:{form}} [{found.low:{form}}, {found.high:{form}}]"
+        count = f" ({held} of {len(own)} checks hold)" if len(own) > 1 else ""
+        what = worst.check.what
+        lines.append(f"{dataset}: {worst.verdict}{count}; {what} {value}.".replace("-0.", "−0."))
     return "\n".join(lines)
 
 
@@ -166,8 +167,8 @@ def _clusters(toy: Toy) -> Figure:
         panels.append(Plot(title, "first component", "second component", series, linear=True))
     caption = (
         "Figure 1. Two clusters in three dimensions, with the two vectors of an r = 2 basis and "
-        "the plane that they span. The codes in H cannot be negative; the orthogonal projections, "
-        "h = W⁺v, can."
+        "the plane that they span. The codes in H are constrained, and so differ from the same "
+        "points' orthogonal projections, h = W⁺v, which recognition uses."
     )
     names = {f"cluster {i}": look for i, look in enumerate(looks, 1)}
     return Figure("figure-01", "", caption, Grid(panels, 3, names, "second component"))

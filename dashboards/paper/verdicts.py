@@ -12,7 +12,7 @@ import pandas as pd
 
 from dashboards.paper.claims import CLAIMS, DISTANCES, Check, Claim, Where
 from dashboards.settings import Trials, column
-from dashboards.statistics import Estimate, over_images, over_seeds
+from dashboards.statistics import Estimate, over_images, over_seeds, rate_interval
 
 HOLDS, FAILS, OPEN = "holds", "fails", "can't be told"
 ENOUGH_SEEDS = 3  # for an interval over seeds
@@ -134,4 +134,6 @@ def _estimate(trials: Trials, terms: Terms) -> Estimate | None:
         return trials.hits(rate.trial)[rate.column].astype(float) if rate else 0.0
 
     by_seed = [np.mean([hits(a) - hits(b) for a, b in each], axis=0) for each in terms.values()]
+    if all(b is None for each in terms.values() for _, b in each):
+        return rate_interval([rate.value for rate in rates], by_seed[0].size)
     return over_images(by_seed)

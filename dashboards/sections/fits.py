@@ -29,12 +29,10 @@ def convergence(trials: Trials) -> Section:
     drawn: list[str] = []
     for dataset, rows in section.datasets(fits[fits["stage"] != "search"]):
         series = []
+        rows = _comparable_first(trials, rows, methods)
         for method, look in looks.items():
-            own = rows[methods[rows.index] == method]
-            if own.empty:
+            if (fit := rows[methods[rows.index] == method].head(1)).empty:
                 continue
-            own = own[own["r"] == own["r"].max()]
-            fit = own.iloc[[len(own) // 2]]
             steps, errors = trials.results.evidence.curve(fit["trial"].iloc[0])
             if len(steps) > 1:
                 x = np.asarray(steps, float)
@@ -44,11 +42,22 @@ def convergence(trials: Trials) -> Section:
         if series:
             panels.append(Plot(dataset, "iteration", "relative error", series))
     if panels:
-        caption = f"One fit of each algorithm and solver, at its largest r ({'; '.join(drawn)})."
+        caption = f"One fit of each algorithm and solver ({'; '.join(drawn)})."
         body = Grid(panels, columns_for(len(panels)), legend)
         section.items.append(Figure("convergence", "", caption, body))
     section.items.append(_summary(fits, methods))
     return section
+
+
+def _comparable_first(trials: Trials, rows: pd.DataFrame, methods: pd.Series) -> pd.DataFrame:
+    """Sort by r, then by how many methods share the setting, then by how middling its s_w is."""
+    settings = trials.labels(rows, without=("algorithm", "solver"))
+    keys = {
+        "r": -rows["r"],
+        "shared": -methods[rows.index].groupby(settings).transform("nunique"),
+        "s_w": (rows["s_w"].astype(float) - 0.5).abs(),
+    }
+    return rows.loc[pd.DataFrame(keys).sort_values(list(keys)).index]
 
 
 def _summary(fits: pd.DataFrame, methods: pd.Series) -> Table:
@@ -57,6 +66,7 @@ def _summary(fits: pd.DataFrame, methods: pd.Series) -> Table:
     groups = numbers.groupby([fits["dataset"], methods.rename("algorithm")], sort=False)
     counts = {"fits": groups.size(), "converged": groups["converged"].sum().astype(int)}
     rows = pd.DataFrame(counts).join(groups[list(medians)].median().rename(columns=medians))
+    rows = rows.loc[fits["dataset"].unique()]
     caption = (
         "How many fits met their stopping rule before the limit on iterations, and the medians of "
         "their iterations, final relative error and seconds."
