@@ -125,12 +125,13 @@ class Model:
     def predict(self, images: ArrayLike) -> list[Prediction]:
         """Label an array of count by height by width, grey or in colour, in 0-1 or 0-255.
 
-        The images may have any size. Flat rows are taken as images of the model's own size.
+        The images may have any size, and in a list each its own. Flat rows are taken as images of
+        the model's own size.
         """
-        stack = np.asarray(images)
-        if stack.ndim == 2 and stack.shape[1] == self.images[0].size:
-            stack = stack.reshape(-1, *self.images.shape[1:])
-        return self.match(prepare(as_stack(stack), self.size))
+        if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) != 1:
+            prepared = [self._prepare([image])[0] for image in images]
+            return self.match(np.reshape(prepared, (-1, *self.images.shape[1:])))
+        return self.match(self._prepare(images))
 
     def predict_files(self, paths: Iterable[str | Path]) -> list[Prediction]:
         """Label image files. One that cannot be read raises an `InputError` that names it."""
@@ -150,6 +151,17 @@ class Model:
             Prediction(self.classes[self.labels[index]], float(distance), self.names[index])
             for index, distance in zip(found.index, found.distance, strict=True)
         ]
+
+    def _prepare(self, images: Any) -> np.ndarray:
+        stack = np.asarray(images)
+        if stack.ndim == 2 and stack.shape[1] == self.images[0].size:
+            stack = stack.reshape(-1, *self.images.shape[1:])
+        if stack.ndim == 2 or (stack.ndim == 3 and stack.shape[2] <= 4 < self.size[0]):
+            raise InputError(
+                f"images must be count by height by width, not of shape {stack.shape}; "
+                "for a single image, pass [image]"
+            )
+        return prepare(as_stack(stack), self.size)
 
     @cached_property
     def _recognizer(self) -> Recognizer:

@@ -31,11 +31,12 @@ def write(
         "format": f"nmf-study {kind}",
         "format_version": version,
         "header": json.dumps({**header, "arrays": list(present)}).encode("ascii"),
+        **present,
     }
     draft = Path(path).parent / f".{uuid.uuid4().hex}.part"
     try:
         with draft.open("xb") as file:
-            np.savez(file, **(members | present))
+            np.savez(file, **members)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -144,3 +145,9 @@ def test_changing_x_after_the_fit_changes_nothing():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         NMFClassifier(2, **settings).fit(X, Y)
+
+
+def test_the_example_in_the_docs_runs(pytestconfig, capsys):
+    page = (pytestconfig.rootpath / "docs" / "models.md").read_text(encoding="utf-8")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], {})
+    assert min(map(float, capsys.readouterr().out.split())) > 0.75

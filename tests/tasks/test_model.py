@@ -101,9 +101,18 @@ def test_arrays_of_any_scale_size_and_colour_are_prepared_like_files(model, tmp_
 
 def test_flat_rows_and_no_images(model):
     assert model.predict(model.images[:3].reshape(3, 64)) == model.predict(model.images[:3])
-    assert model.predict(np.empty((0, 8, 8))) == model.predict_files([]) == []
-    with pytest.raises(InputError, match="count by height by width"):
-        model.predict(model.images[0])
+    assert model.predict(np.empty((0, 8, 8))) == model.predict([]) == model.predict_files([]) == []
+
+
+def test_a_list_may_mix_sizes(model):
+    images = [model.images[0], np.kron(model.images[1], np.full((2, 3), 255))]
+    assert [prediction.match for prediction in model.predict(images)] == list(model.names[:2])
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (20, 20, 3)])
+def test_a_single_image_is_not_taken_for_many(model, shape):
+    with pytest.raises(InputError, match=r"pass \[image\]"):
+        model.predict(np.zeros(shape))
 
 
 def test_a_plugins_distance_needs_its_file(model, tmp_path):
