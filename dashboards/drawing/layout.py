@@ -23,7 +23,7 @@ from dashboards.looks import Look
 
 _PAGE, _COLUMN = 7.0, 3.5  # a journal's text, and one of its two columns
 _TILE = 0.7  # the widest that an image of a mosaic gets
-_STYLE = {
+STYLE = {
     "font.family": FAMILY,
     "font.size": SIZE,
     "text.parse_math": False,
@@ -34,7 +34,7 @@ _STYLE = {
 
 def save(figure: Figure, folder: Path) -> None:
     """Write the figure's PNG and PDF files into `folder`, whatever the user's Matplotlib style."""
-    with style.context(["default", _STYLE]), warnings.catch_warnings(action="ignore"):
+    with style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"):
         drawn = draw(figure)
         canvas = FigureCanvasAgg(drawn)
         canvas.draw()

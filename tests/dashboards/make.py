@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from dashboards.results import Condition, DatasetFacts, Explanation, Results, Toy
 
@@ -104,9 +103,3 @@ def search(cell, scores, searched=("s_w",), **axes):
         for number, score in enumerate(scores)
     ]
     return [*rows, rows[int(np.argmax(scores))] | {"stage": "best"}]
-
-
-@pytest.fixture(scope="session")
-def make():
-    """The functions above, which test modules cannot import."""
-    return type("Make", (), {f.__name__: staticmethod(f) for f in (grid, study, paper, search)})

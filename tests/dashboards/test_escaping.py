@@ -1,0 +1,35 @@
+import csv
+import re
+
+import pandas as pd
+import pytest
+
+from dashboards.escaping import file_stem, spreadsheet_cell
+from dashboards.tables import write_csv
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+a", "-1+1", "@x", " =1", "\tx", "-"])
+def test_a_formula_gets_an_apostrophe(text):
+    assert spreadsheet_cell(text) == "'" + text
+
+
+@pytest.mark.parametrize("text", ["-1", "007", "+1.5e-3", "a=b", "", "Zoë", "a-b"])
+def test_numbers_and_ordinary_text_stay(text):
+    assert spreadsheet_cell(text) == text
+
+
+def test_csv_guards_cells_and_headers_and_keeps_numbers(tmp_path):
+    table = pd.DataFrame({"=a": ["=1+1", None, 'x,"\n顔'], "b": [-0.1, None, 1 / 3]})
+    write_csv(table, tmp_path / "t.csv")
+    with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file))
+    assert rows == [["'=a", "b"], ["'=1+1", "-0.1"], ["", ""], ['x,"\n顔', repr(1 / 3)]]
+    assert table.iloc[0, 0] == "=1+1"
+
+
+def test_file_stems_are_safe_and_differ_even_where_case_is_ignored():
+    names = ["orl", "ORL", "../x", "x", "顔", "脸", "a b", "a-b", "a/b", "x" * 300, "x" * 301]
+    stems = [file_stem(name) for name in names]
+    assert stems[0] == "orl"
+    assert len(set(stems)) == len(names)
+    assert all(re.fullmatch(r"[a-z0-9_-]{1,50}", stem) for stem in stems)
