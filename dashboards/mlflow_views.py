@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 _VIEW = "study"
+_STANDARD_AXES = ("dataset", "algorithm", "solver", "r", "s_w", "s_h", "seed", "projection")
 # A tag's length is limited, and every chart slows the page.
 _MAX_DISTANCES = 6
-_MAX_AXES = 8
+_MAX_AXES = 3
 _MAX_RUNS = 1000
 
 Chart = dict[str, Any]
@@ -87,15 +88,23 @@ def _sections(
         {**_scatter(*plane), "type": "CONTOUR", "zaxis": _metric(rate)},
         *(_scatter(_param(axis), _metric(rate)) for axis in ("s_w", "s_h") if axis in axes),
     ]
+    # This chart drops any run that lacks one of its keys, so each rarer axis gets its own.
+    common = [axis for axis in ("dataset", "algorithm", "r") if axis in axes]
+    rarer = [axis for axis in axes if axis not in _STANDARD_AXES][:_MAX_AXES]
     sections["Parallel coordinates"] = [
-        {
-            "type": "PARALLEL",
-            "selectedParams": list(axes[:_MAX_AXES]),
-            "selectedMetrics": list(dict.fromkeys([f"rr/clean/{distance}", rate])),
-            "showAllRuns": True,
-        }
+        _parallel(common, ["sparseness_w", "sparseness_h", rate]),
+        *(_parallel([*common, axis], [rate]) for axis in rarer),
     ]
     return sections
+
+
+def _parallel(params: list[str], metrics: list[str]) -> Chart:
+    return {
+        "type": "PARALLEL",
+        "selectedParams": params,
+        "selectedMetrics": metrics,
+        "showAllRuns": True,
+    }
 
 
 def _scatter(x: dict[str, str], y: dict[str, str]) -> Chart:

@@ -72,7 +72,7 @@ def _legend(sheet: Sheet, looks: Mapping[str, Look]) -> None:
         sheet.line([x, x + key / 2, x + key], [y] * 3, markevery=[1], **panels.line_style(look))
         sheet.text(x + key + 0.06, y, label, va="center")
         x += key + width(label) + 0.24
-    sheet.top += LINE + EDGE if looks else 0
+    sheet.top += LINE + 2 * EDGE if looks else 0
 
 
 def _scales(grid: Grid, panel: Panel) -> tuple[Scale, Scale]:
@@ -115,7 +115,7 @@ def _grid(sheet: Sheet, grid: Grid) -> None:
                 left + w / 2, sheet.top - 0.04, title, size=SMALL + 0.5, ha="center", va="bottom"
             )
             _panel(sheet, panel, (left, sheet.top, w, h), *scales[i], labelled[i])
-        sheet.top += h + 2 * LINE + 0.14
+        sheet.top += h + 2 * LINE + 0.17
 
 
 def _panel(

@@ -11,7 +11,7 @@ from dashboards.escaping import code_point, one_line
 FAMILY = "STIXGeneral"
 SIZE = 9
 SMALL = 8
-LINE = 1.25 * SIZE / 72
+LINE = 1.35 * SIZE / 72
 
 
 class Lettering:
