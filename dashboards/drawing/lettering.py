@@ -94,4 +94,6 @@ def _font(family: str) -> FT2Font | None:
     """Open a family's regular face, unless it holds only symbols or placeholders."""
     if family != FAMILY and any(word in family for word in ("Emoji", "Last Resort", "STIX", "cm")):
         return None
-    return font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+    return font_manager.get_font(
+        font_manager.findfont(font_manager.FontProperties(family=[family]))
+    )

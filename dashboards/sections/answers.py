@@ -41,7 +41,7 @@ def best(trials: Trials, contenders: list[list[Pick]]) -> Section:
         "test": "Chosen on test: simply the highest mean test rate of the grid. Having been picked "
         "for being high, it flatters, and its interval does not allow for that.",
     }
-    section.text = " ".join(explained[way] for way in table["chosen on"].unique())
+    section.text = "\n".join(explained[way] for way in table["chosen on"].unique())
     caption = (
         "The rate is the mean over seeds, and low to high is its 95% interval, taken over the test "
         "images of one split and widened for the spread between seeds. Seeds reuse the same "
