@@ -10,7 +10,6 @@ import numpy as np
 # Multiplicative updates keep entries and divisors above this. It is far below float32's precision
 # for data in [0, 1], yet products of such entries do not become slow denormal numbers.
 TINY = 1e-12
-_BLOCK = 2**18
 
 
 def inner(A: np.ndarray, B: np.ndarray) -> float:
@@ -25,24 +24,30 @@ def row_norms(X: np.ndarray) -> np.ndarray:
     return np.sqrt(np.vecdot(X, X))[:, None]
 
 
+def image_blocks(V: np.ndarray) -> list[slice]:
+    """Split V's columns into blocks, so that nothing else as large as V need be held."""
+    width = max(2**17 // len(V), 256)
+    return [slice(first, first + width) for first in range(0, V.shape[1], width)]
+
+
 def relative_error(V: np.ndarray, W: np.ndarray, H: np.ndarray) -> float:
-    """Return ‖V − WH‖ / ‖V‖, a block of images at a time."""
-    width = max(_BLOCK // len(V), 256)
+    """Return ‖V − WH‖ / ‖V‖."""
     squares = 0.0
-    for first in range(0, V.shape[1], width):
-        block = slice(first, first + width)
+    for block in image_blocks(V):
         residual = H[:, block].T @ W.T - V[:, block].T
         squares += inner(residual, residual)
     return math.sqrt(squares / inner(V, V))
 
 
-def gram_error(total: float, X: np.ndarray, B: np.ndarray, G: np.ndarray, XXt: np.ndarray) -> float:
-    """Return the relative error from products that an update has already made.
+def squared_error(
+    total: float, X: np.ndarray, B: np.ndarray, G: np.ndarray, XXt: np.ndarray
+) -> float:
+    """Return ‖V − WH‖² / ‖V‖² from products that an update has already made.
 
     ‖V − WH‖² = ‖V‖² − 2⟨X, B⟩ + ⟨G, XXᵀ⟩, where `total` is ‖V‖² and (X, B, G) is either
-    (H, WᵀV, WᵀW) or (Wᵀ, HVᵀ, HHᵀ). In float32, errors below about 0.001 are lost in rounding.
+    (H, WᵀV, WᵀW) or (Wᵀ, HVᵀ, HHᵀ). In float32, results below about 1e-6 are lost in rounding.
     """
-    return math.sqrt(max(total - 2 * inner(X, B) + inner(G, XXt), 0) / total)
+    return 1 + (inner(G, XXt) - 2 * inner(X, B)) / total
 
 
 def unit_codes(W: np.ndarray, H: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,5 +71,22 @@ def multiply(X: np.ndarray, numerator: np.ndarray, denominator: np.ndarray) -> n
 
 
 def least_squares_codes(V: np.ndarray, W: np.ndarray) -> np.ndarray:
-    """Return W⁺V. The inverse is taken in float64, as W is often ill-conditioned."""
-    return np.linalg.pinv(W.astype(np.float64)) @ V
+    """Return W⁺V, from the normal equations in float64. Dependent columns share their code."""
+    Wt = W.T.astype(np.float64)
+    norms = np.maximum(row_norms(Wt), TINY)
+    Wt /= norms
+    inverse = np.linalg.inv(Wt @ Wt.T + 1e-11 * np.eye(len(Wt))) @ Wt
+    return (inverse / norms).astype(V.dtype) @ V
+
+
+def narrowed(V: np.ndarray, r: int) -> np.ndarray:
+    """Return a cheaper stand-in for V, for methods that depend on it through VVᵀ alone.
+
+    That is a square root of VVᵀ, where images far outnumber pixels and the rank r is high enough
+    for iterations to repay its cost. Otherwise it is V.
+    """
+    n, m = V.shape
+    if m < 2 * n or n > 50 * r:
+        return V
+    squares, axes = np.linalg.eigh(V @ V.T)
+    return axes * np.sqrt(np.maximum(squares, 0))

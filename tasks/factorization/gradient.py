@@ -14,8 +14,12 @@ from tasks.factorization.algebra import inner, row_norms
 from tasks.factorization.sparseness import project_rows
 from tasks.factorization.stopping import Rule, Step
 
-RULE = Rule(max_iter=500, tol=1e-5)
 _SMALLEST_STEP = 1e-20
+
+
+def rule(r: int) -> Rule:
+    """Return the default limits, which are the same at every rank."""
+    return Rule(max_iter=300, tol=1e-6)
 
 
 @dataclass
@@ -64,7 +68,7 @@ def nmfsc(
         HVt, HHt = H @ V.T, H @ H.T
         Wt = algebra.multiply(Wt, HVt, HHt @ Wt) if s_w is None else basis.step(Wt, HVt, HHt)
         WtW = Wt @ Wt.T
-        yield Step(Wt.T, H, algebra.gram_error(total, Wt, HVt, HHt, WtW))
+        yield Step(Wt.T, H, algebra.squared_error(total, Wt, HVt, HHt, WtW))
 
 
 def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -> Iterator[Step]:
@@ -73,9 +77,9 @@ def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -
     basis = _Descent(s_w, keep_norms=True)
     Wt = basis.project(algebra.random_start(V, r, rng)[0])
     while True:
-        H = algebra.least_squares_codes(V, Wt.T).astype(np.float32)
+        H = algebra.least_squares_codes(V, Wt.T)
         norms = np.maximum(row_norms(H), algebra.TINY)
         Wt, H = Wt * norms, H / norms
         HVt, HHt = H @ V.T, H @ H.T
         Wt = basis.step(Wt, HVt, HHt)
-        yield Step(Wt.T, H, algebra.gram_error(total, Wt, HVt, HHt, Wt @ Wt.T))
+        yield Step(Wt.T, H, algebra.squared_error(total, Wt, HVt, HHt, Wt @ Wt.T))

@@ -7,9 +7,6 @@ import numpy as np
 
 from tasks.jit import kernel
 
-# A row that would vanish takes its best direction at this length, from which it can grow again.
-SHORTEST = 1e-4
-
 
 @kernel(reorder=True)
 def _moments(c: np.ndarray, threshold: float) -> tuple[float, float, float]:
@@ -92,44 +89,82 @@ def align_rows(X: np.ndarray, ratio: float) -> None:
         _align(X[k], ratio, -np.inf)
 
 
+@kernel(reorder=True)
+def _change(
+    x: np.ndarray, new: np.ndarray, target: np.ndarray, fitted: np.ndarray, curvature: float
+) -> float:
+    """Return the change in the squared error when the row x becomes `new`."""
+    linear = quadratic = np.float32(0)
+    for i in range(len(x)):
+        move = new[i] - x[i]
+        linear += move * (fitted[i] - target[i])
+        quadratic += move * move
+    return float(2 * linear + curvature * quadratic)
+
+
 @kernel
 def descend(
     X: np.ndarray,
-    R: np.ndarray,
+    B: np.ndarray,
+    GX: np.ndarray,
     G: np.ndarray,
     damping: float,
+    floor: float,
     ratio: float,
     thresholds: np.ndarray,
-) -> None:
-    """Replace each float32 row of X in turn by the best one, given the others.
+) -> float:
+    """Replace each float32 row of X in turn by the best one; return the change in squared error.
 
     Args:
         X: A block of components of one factor.
-        R: Minus the gradient in X, for half the squared error. It is overwritten.
-        G: This block's part of the other factor's Gram matrix.
+        B: The same rows of the other factor's product with V.
+        GX: The same rows of its Gram matrix times the whole factor. It is overwritten.
+        G: This block's square of that Gram matrix.
         damping: The weight of the proximal term, as a multiple of G's diagonal.
+        floor: The least size ‖w‖‖h‖ of a component. A row that would fall below it takes its best
+            direction at that size, so it goes on looking for a use.
         ratio: The L1 norm of a feasible unit row, or 0 if rows need only be non-negative.
         thresholds: Each row's last τ, which is updated.
     """
     d = X.shape[1]
-    c = np.empty(d)
+    c, best = np.empty(d), np.empty(d, np.float32)
+    change = 0.0
     for k in range(len(X)):
-        x, slope = X[k], R[k]
-        for j in range(k):  # Earlier rows of R now hold the moves of their rows of X.
-            weight, move = G[k, j], R[j]
+        x, target, fitted = X[k], B[k], GX[k]
+        for j in range(k):  # Earlier rows of GX now hold the moves of their rows of X.
+            weight, move = G[k, j], GX[j]
             for i in range(d):
-                slope[i] -= weight * move[i]
+                fitted[i] += weight * move[i]
         step = 1 / (G[k, k] * (1 + damping))
         for i in range(d):
-            c[i] = x[i] + step * slope[i]
+            c[i] = x[i] + step * (target[i] - fitted[i])
+        shortest = floor / np.sqrt(G[k, k])
         if ratio > 0:
             length, thresholds[k] = _align(c, ratio, thresholds[k])
-        elif _moments(c, 0.0)[2] > SHORTEST**2:
-            length = 1.0
+            scale = max(length, shortest)
         else:
-            length, _ = _align(c, 1.0, -np.inf)
-        length = max(length, SHORTEST)
+            length = np.sqrt(_moments(c, 0.0)[2])
+            if length == 0:  # The least harmful direction is a spike at the largest entry.
+                _align(c, 1.0, -np.inf)
+                scale = shortest
+            else:
+                scale = max(1.0, shortest / length)
         for i in range(d):
-            best = np.float32(length * c[i] if c[i] > 0 else 0.0)
-            slope[i] = best - x[i]
-            x[i] = best
+            best[i] = scale * c[i] if c[i] > 0 else 0.0
+        change += _change(x, best, target, fitted, G[k, k])
+        for i in range(d):
+            fitted[i] = best[i] - x[i]
+            x[i] = best[i]
+    return change
+
+
+@kernel
+def advance(X: np.ndarray, new: np.ndarray, scales: np.ndarray, momentum: float) -> None:
+    """Move X to `new`, with its rows scaled, and put `new` further on by `momentum` × that move."""
+    further = np.float32(momentum)
+    for k in range(len(X)):
+        x, ahead, scale = X[k], new[k], scales[k]
+        for i in range(len(x)):
+            value = scale * ahead[i]
+            ahead[i] = value + further * (value - x[i])
+            x[i] = value

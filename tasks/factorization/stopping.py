@@ -1,7 +1,8 @@
 """When an iterative solver stops: on its progress or on a count, and never on the clock."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from tasks.factorization.interface import Fit
 from tasks.parameters import Number
 
-MAX_ITER = Number(1, integer=True)
+# Unset, each takes the solver's own value.
+MAX_ITER = Number(1, 1_000_000_000, integer=True)
 TOL = Number(0, 1)
 WINDOW = 10
 
@@ -19,31 +21,22 @@ class Step(NamedTuple):
 
     W: np.ndarray
     H: np.ndarray
-    error: float
+    squared_error: float  # ‖V − WH‖² / ‖V‖²
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A solver's default limits.
-
-    It has converged once its last `WINDOW` iterations together lowered its least error by less than
-    the share `tol` of that error. No test is made during the first `warm_up` iterations.
-    """
+class Rule(NamedTuple):
+    """Stop once `WINDOW` iterations move the relative error by less than `tol`, or at `max_iter`."""
 
     max_iter: int
     tol: float
-    warm_up: int = 0
 
     def run(self, steps: Iterator[Step], max_iter: int | None, tol: float | None) -> Fit:
-        """Take `steps` until they converge or reach the limit. None means this rule's own value."""
+        """Take `steps` until the rule is met. None stands for this rule's own value."""
         tol = self.tol if tol is None else tol
         errors: list[float] = []
-        least: list[float] = []
-        converged = False
-        while not converged and len(errors) < (max_iter or self.max_iter):
-            W, H, error = next(steps)
-            errors.append(error)
-            least.append(min(error, least[-1]) if least else error)
-            if tol > 0 and len(errors) > self.warm_up + WINDOW:
-                converged = least[-1 - WINDOW] - least[-1] <= tol * least[-1]
-        return Fit(W, H, errors, converged)
+        for step in islice(steps, max_iter or self.max_iter):
+            errors.append(math.sqrt(max(step.squared_error, 0)))
+            recent = errors[-1 - WINDOW :]
+            if len(errors) > WINDOW and max(recent) - min(recent) < tol:
+                return Fit(step.W, step.H, errors, converged=True)
+        return Fit(step.W, step.H, errors, converged=False)

@@ -2,20 +2,14 @@
 
 import numpy as np
 
-from tasks.factorization import coordinate, gradient
 from tasks.factorization.algebra import least_squares_codes, unit_codes
 from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.solvers import SOLVER, SOLVERS
 from tasks.factorization.sparseness import SPARSENESS
 from tasks.factorization.stopping import MAX_ITER, TOL
-from tasks.parameters import Choice
-
-SOLVERS = {
-    "coordinate": (coordinate.modnmf, coordinate.RULE),
-    "gradient": (gradient.modnmf, gradient.RULE),
-}
 
 
-@algorithm("modnmf", s_w=SPARSENESS, solver=Choice(tuple(SOLVERS)), max_iter=MAX_ITER, tol=TOL)
+@algorithm("modnmf", s_w=SPARSENESS, solver=SOLVER, max_iter=MAX_ITER, tol=TOL)
 def modnmf(
     V: np.ndarray,
     r: int,
@@ -27,6 +21,6 @@ def modnmf(
     tol: float | None,
 ) -> Fit:
     """Minimise ‖V − W W⁺ V‖² over W ≥ 0, with sparseness s_w in W's columns. H is W⁺V."""
-    steps, rule = SOLVERS[solver]
-    fit = rule.run(steps(V, r, rng, s_w), max_iter, tol)
+    chosen = SOLVERS[solver]
+    fit = chosen.rule(r).run(chosen.modnmf(V, r, rng, s_w), max_iter, tol)
     return Fit(*unit_codes(fit.W, least_squares_codes(V, fit.W)), fit.errors, fit.converged)

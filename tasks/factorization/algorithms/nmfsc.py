@@ -2,27 +2,14 @@
 
 import numpy as np
 
-from tasks.factorization import coordinate, gradient
 from tasks.factorization.algebra import unit_codes
 from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.solvers import SOLVER, SOLVERS
 from tasks.factorization.sparseness import SPARSENESS
 from tasks.factorization.stopping import MAX_ITER, TOL
-from tasks.parameters import Choice
-
-SOLVERS = {
-    "coordinate": (coordinate.nmfsc, coordinate.RULE),
-    "gradient": (gradient.nmfsc, gradient.RULE),
-}
 
 
-@algorithm(
-    "nmfsc",
-    s_w=SPARSENESS,
-    s_h=SPARSENESS,
-    solver=Choice(tuple(SOLVERS)),
-    max_iter=MAX_ITER,
-    tol=TOL,
-)
+@algorithm("nmfsc", s_w=SPARSENESS, s_h=SPARSENESS, solver=SOLVER, max_iter=MAX_ITER, tol=TOL)
 def nmfsc(
     V: np.ndarray,
     r: int,
@@ -35,6 +22,6 @@ def nmfsc(
     tol: float | None,
 ) -> Fit:
     """Minimise ‖V − WH‖² over W, H ≥ 0, with sparseness s_w in W's columns and s_h in H's rows."""
-    steps, rule = SOLVERS[solver]
-    fit = rule.run(steps(V, r, rng, s_w, s_h), max_iter, tol)
+    chosen = SOLVERS[solver]
+    fit = chosen.rule(r).run(chosen.nmfsc(V, r, rng, s_w, s_h), max_iter, tol)
     return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged)

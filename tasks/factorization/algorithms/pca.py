@@ -2,12 +2,38 @@
 
 import numpy as np
 
+from tasks.factorization.algebra import image_blocks
 from tasks.factorization.interface import Fit, algorithm
+
+# Past this many pixels and images, a few leading components are found by Lanczos iteration.
+DENSE_LIMIT = 1000
 
 
 @algorithm("pca", scale="H")
 def pca(V: np.ndarray, r: int, rng: np.random.Generator) -> Fit:
-    """Return V's r leading left singular vectors as W, and H = WᵀV. V is not centred."""
-    U = np.linalg.svd(V, full_matrices=False)[0][:, :r]
-    W = np.pad(U, ((0, 0), (0, r - U.shape[1])))
+    """Return V's r leading left singular vectors as W, and H = WᵀV. V is not centred.
+
+    Each column's largest entry is positive. Columns past V's shorter side are zero.
+    """
+    n, m = V.shape
+    if min(n, m) > max(DENSE_LIMIT, 20 * r):
+        from scipy.sparse.linalg import svds
+
+        U, values, _ = svds(V, r, rng=rng, return_singular_vectors="u")
+        U = U[:, np.argsort(-values)]
+    elif n <= m:
+        U = _leading(V, r)
+    else:
+        U = np.linalg.qr(V @ _leading(V.T, r).astype(V.dtype))[0]
+    U = U * np.sign(U[np.abs(U).argmax(axis=0), np.arange(U.shape[1])])
+    W = np.pad(U.astype(V.dtype), ((0, 0), (0, r - U.shape[1])))
     return Fit(W, W.T @ V)
+
+
+def _leading(X: np.ndarray, r: int) -> np.ndarray:
+    """Return up to r leading eigenvectors of XXᵀ, in float64 as squaring X loses digits."""
+    gram = np.zeros((len(X), len(X)))
+    for columns in image_blocks(X):
+        block = X[:, columns].astype(np.float64)
+        gram += block @ block.T
+    return np.linalg.eigh(gram)[1][:, ::-1][:, :r]

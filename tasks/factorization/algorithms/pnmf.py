@@ -1,0 +1,34 @@
+"""Projective NMF (Yuan and Oja, SCIA 2005)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tasks.factorization.algebra import inner, multiply, narrowed, random_start
+from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
+
+# From a random start the error lingers near that of rank 1, so the tolerance is tight.
+RULE = Rule(max_iter=1000, tol=1e-6)
+
+
+@algorithm("pnmf", scale="H", max_iter=MAX_ITER, tol=TOL)
+def pnmf(
+    V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
+) -> Fit:
+    """Minimise ‖V − WWᵀV‖² over W ≥ 0. H is WᵀV."""
+    fit = RULE.run(steps(narrowed(V, r), random_start(V, r, rng)[0]), max_iter, tol)
+    return Fit(fit.W, fit.W.T @ V, fit.errors, fit.converged)
+
+
+def steps(V: np.ndarray, Wt: np.ndarray) -> Iterator[Step]:
+    """Rescale W to its best scale; then, with A = VVᵀW, W ← W ⊙ 2A / (WWᵀA + AWᵀW)."""
+    total = inner(V, V)
+    while True:
+        H = Wt @ V
+        At, HHt, WtW = H @ V.T, H @ H.T, Wt @ Wt.T
+        explained = inner(H, H)
+        square = explained / inner(HHt, WtW)
+        scale = square**0.5
+        yield Step(scale * Wt.T, scale * H, 1 - square * explained / total)
+        Wt = multiply(Wt, 2 / scale * At, HHt @ Wt + WtW @ At)
