@@ -8,6 +8,7 @@ import numpy as np
 
 from tasks.errors import InputError
 from tasks.parameters import Value, resolve
+from tasks.recognition.distances.robust import robust, trusted
 from tasks.recognition.interface import Batch, Distance
 from tasks.recognition.projection import Basis, blocks
 
@@ -77,6 +78,15 @@ class Recognizer:
                 index, least = found[distance.name]
                 index[rows], least[rows] = _nearest(distance, test, self._train, parameters)
         return found
+
+    def explain(self, images: np.ndarray) -> tuple[Matches, np.ndarray]:
+        """Return the matches of `robust`, and its trust in each pixel, from 0 (discounted) to 1."""
+        found = Matches(np.empty(len(images), np.intp), np.empty(len(images)))
+        trust = np.empty(np.shape(images), np.float32)
+        for rows, test in self._batches(images):
+            found.index[rows], found.distance[rows] = _nearest(robust, test, self._train, {})
+            trust[rows] = trusted(test, self._train)
+        return found, trust
 
     def _batches(self, images: np.ndarray) -> Iterator[tuple[slice, Batch]]:
         images = self._comparable(images)

@@ -1,0 +1,37 @@
+"""Linear filters on stacks of pictures, count by height by width. Borders are repeated."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def resize(pictures: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Resample with a triangular filter, which widens to average when it reduces."""
+
+    def weights(old: int, new: int) -> np.ndarray:
+        centres = (np.arange(new) + 0.5) * old / new - 0.5
+        hats = np.maximum(1 - np.abs(np.arange(old) - centres[:, None]) / max(old / new, 1), 0)
+        return (hats / hats.sum(axis=1, keepdims=True)).astype(np.float32)
+
+    if pictures.shape[1:] == tuple(shape):
+        return pictures
+    rows, columns = map(weights, pictures.shape[1:], shape)
+    return rows @ pictures @ columns.T
+
+
+def patch_mean(pictures: np.ndarray) -> np.ndarray:
+    """Average over 3 by 3 pixels."""
+    padded = _padded(pictures)
+    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    return (rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]) / 9
+
+
+def slopes(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the central differences downward and across."""
+    padded = _padded(pictures)
+    return padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1], padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
+
+
+def _padded(pictures: np.ndarray) -> np.ndarray:
+    tall = np.concatenate([pictures[:, :1], pictures, pictures[:, -1:]], axis=1)
+    return np.concatenate([tall[:, :, :1], tall, tall[:, :, -1:]], axis=2)
