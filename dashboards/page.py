@@ -70,7 +70,13 @@ class Page:
             trials=self.trials,
             results=self.trials.results,
             sections=self.sections,
-            headlines=[pick.summary(self.trials) for pick in leading[:_MAX_HEADLINES]],
+            headlines=[
+                [
+                    pick.summary(self.trials)
+                    for pick in (leader, *answers.controls_of(self.trials, leader))
+                ]
+                for leader in leading[:_MAX_HEADLINES]
+            ],
             pictures={
                 figure.name: base64.b64encode(
                     (figures / f"{figure.name}.png").read_bytes()

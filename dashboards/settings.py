@@ -9,6 +9,7 @@ import pandas as pd
 from dashboards.results import Results
 
 CONTROLS = ("pixels", "pca")
+_GOES_WITHOUT_SAYING = "projection=orthogonal"
 _ALWAYS_NAMED = ("algorithm", "r", "s_w", "s_h")
 
 
@@ -92,7 +93,7 @@ class Trials:
     def labels(self, rows: pd.DataFrame, without: Collection[str] = ()) -> pd.Series:
         """Name each row's setting, leaving out some axes. Rows of one setting share a name."""
         words = self._words
-        names = [", ".join(w for a, w in words[i].items() if a not in without) for i in rows.index]
+        names = [_join(w for a, w in words[i].items() if a not in without) for i in rows.index]
         return pd.Series(names, index=rows.index, dtype=object)
 
     def describe(self, rows: pd.DataFrame) -> str:
@@ -108,7 +109,7 @@ class Trials:
                 phrases.append(_phrase(axis, "–".join(dict.fromkeys(map(spell, ends)))))
             elif values:
                 phrases.append(_phrase(axis, either(map(spell, values))))
-        return ", ".join(phrases)
+        return _join(phrases)
 
     def ranked(self, rows: pd.DataFrame, labels: pd.Series) -> list[tuple[str, pd.DataFrame]]:
         """Group `rows` by label: each algorithm's best group first, then each one's second best.
@@ -140,6 +141,10 @@ def best_of_each(ranked: list[tuple[str, pd.DataFrame]]) -> list[tuple[str, pd.D
 def either(names: Iterable[str]) -> str:
     """Join the different names with "or"."""
     return " or ".join(dict.fromkeys(names))
+
+
+def _join(phrases: Iterable[str]) -> str:
+    return ", ".join(phrase for phrase in phrases if phrase != _GOES_WITHOUT_SAYING)
 
 
 def _phrase(axis: str, value: str) -> str:

@@ -36,7 +36,9 @@ def _variants(trials: Trials, section: Section) -> list[tuple[str, pd.DataFrame]
     """Split the paper's trials by what the paper does not vary, such as the solver."""
     rows = paper_rows(trials)
     groups = rows.groupby(trials.labels(rows, ("algorithm", "r", "s_w", "s_h")), sort=False)
-    named = [(str(label), group) for label, group in groups]
+    named = [
+        (str(label or ("default" if len(groups) > 1 else "")), group) for label, group in groups
+    ]
     return section.first(named, _MAX_VARIANTS, "solvers and other variants")
 
 

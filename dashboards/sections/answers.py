@@ -24,7 +24,7 @@ def best(trials: Trials, contenders: list[list[Pick]]) -> Section:
     section = Section("The best settings")
     rows: list[dict[str, Any]] = []
     for picks in contenders:
-        controls = list(_each_algorithm(trials, picks[0], CONTROLS))
+        controls = controls_of(trials, picks[0])
         roles = ["best", "best of grid"][: len(picks)] + ["control"] * len(controls)
         for role, pick in zip(roles, picks + controls, strict=True):
             summary = pick.summary(trials)
@@ -45,12 +45,17 @@ def best(trials: Trials, contenders: list[list[Pick]]) -> Section:
     caption = (
         "The rate is the mean over seeds, and low to high is its 95% interval, taken over the test "
         "images of one split and widened for the spread between seeds. Seeds reuse the same "
-        "images, so they do not count as more of them."
+        "images, so they do not count as more of them. Controls do not compete for the lead."
     )
     notes = trials.notes(table["dataset"])
     section.items.append(Table("best", "Best settings", caption, table, notes=notes))
     section.items.append(_ranking(trials, section))
     return section
+
+
+def controls_of(trials: Trials, leader: Pick) -> list[Pick]:
+    """Return the best of each control that ran on the leader's dataset."""
+    return list(_each_algorithm(trials, leader, CONTROLS))
 
 
 def _each_algorithm(trials: Trials, leader: Pick, only: tuple[str, ...] = ()) -> Iterator[Pick]:

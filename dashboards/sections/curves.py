@@ -16,7 +16,7 @@ BANDS = "Points are means over seeds, and a band runs from the lowest seed to th
 
 _MAX_DISTANCES = 8
 _MAX_CONDITIONS = 4
-_MAX_PANELS = 16
+_MAX_PANELS = 20
 _MAX_PARAMETER_PANELS = 8
 _MAX_CELLS = 9  # along a heat map's side
 

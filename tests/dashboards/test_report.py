@@ -215,5 +215,5 @@ def test_a_large_study_gets_few_figures_and_says_what_is_left_out():
     page = Page(Trials(make.study(rows, conditions=conditions, distances=("l1",))))
     assert len(page.figures) <= 4 * 4 + 1
     rank = next(section for section in page.sections if section.title.endswith("against r"))
-    assert rank.left_out[:3] == ["2 of 6 datasets", "5 of 7 conditions", "12 of 20 settings on a"]
+    assert rank.left_out[:3] == ["2 of 6 datasets", "5 of 7 conditions", "10 of 20 settings on a"]
     assert set(page.tables[0].rows["dataset"]) == set("abcdef")
