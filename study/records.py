@@ -72,7 +72,7 @@ class Manifest:
     Attributes:
         grid: The identities of the grid's trials. Each search lists its own, as it goes.
         cells: The axes that each search explores, by the search's identity.
-        datasets: The digest of each dataset, by name.
+        datasets: The key under which each dataset is stored, by its name.
     """
 
     planned: int

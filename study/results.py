@@ -28,8 +28,8 @@ def gather(store: Store, stored: Mapping[str, Record]) -> Results:
         name: Condition(o.describe(), o.fill, o.square) for name, o in occlusions.items()
     }
     facts = {}
-    for name, digest in manifest.datasets.items():
-        dataset = store.dataset(digest)
+    for name, key in manifest.datasets.items():
+        dataset = store.dataset(key)
         train, test = dataset.split(0)
         facts[name] = DatasetFacts(
             dataset.shape, len(train), len(test), dataset.credit, dataset.note

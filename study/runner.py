@@ -19,6 +19,7 @@ from study.tracking.writer import Writer
 from tasks.data import sources
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
+from tasks.identity import digest
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def begin(plan: Plan, datasets: Mapping[str, Dataset], writer: Writer) -> Schedu
         planned=len(plan),
         grid=schedule.grid,
         cells={id: list(search.cell.ranges) for id, search in schedule.searches.items()},
-        datasets={name: dataset.digest for name, dataset in datasets.items()},
+        datasets={name: digest(name, dataset.digest) for name, dataset in datasets.items()},
         distances=list(config.distances),
         occlusions={name: asdict(occlusion) for name, occlusion in config.occlusions.items()},
         objective=plan.objective,

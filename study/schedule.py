@@ -10,6 +10,7 @@ from typing import Any
 from study.config.schema import Range
 from study.plan import Cell, Plan, Point
 from study.records import Job, Record
+from tasks import catalogue
 from tasks.data.dataset import Dataset
 from tasks.identity import identify
 from tasks.trial import Trial, Validation
@@ -178,7 +179,8 @@ class Schedule:
     def _job(self, point: Point, stage: str = "grid", *context: object) -> Job:
         config = self._plan.config
         validation = self._validation if stage == "search" else None
-        trial = Trial(point, config.distances, config.occlusions, validation, config.plugins)
+        plugins = catalogue.defining(config.plugins, point["algorithm"], config.distances)
+        trial = Trial(point, config.distances, config.occlusions, validation, plugins)
         id = identify(trial, self._datasets[point["dataset"]].digest, stage, *context)
         return Job(id, trial, self._cost(point))
 

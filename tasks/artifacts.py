@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 BASIS, PICTURE, DETAILS = "basis.npy", "basis.png", "details.npz"
+PLUGINS = "plugins"
 PICTURE_WIDTH = 640
 PICTURED_COMPONENTS = 100
 

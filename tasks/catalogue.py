@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from tasks.errors import InputError
 from tasks.factorization.interface import Algorithm
+from tasks.parameters import Parameter
 from tasks.recognition.interface import Distance
 
 Method = TypeVar("Method", Algorithm, Distance)
@@ -33,10 +34,6 @@ class Plugin:
         except OSError as error:
             raise InputError(f"cannot read the plugin {path}: {error.strerror}") from None
 
-    def names(self, kind: type[Method]) -> list[str]:
-        """Return the names of the algorithms, or of the distances, that this file defines."""
-        return [method.name for method in _defined(_execute(self), kind)]
-
 
 def algorithms(plugins: tuple[Plugin, ...] = ()) -> dict[str, Algorithm]:
     """Return every algorithm by name."""
@@ -48,10 +45,28 @@ def distances(plugins: tuple[Plugin, ...] = ()) -> dict[str, Distance]:
     return _collect(Distance, "tasks.recognition.distances", plugins)
 
 
+@cache
+def defining(
+    plugins: tuple[Plugin, ...], algorithm: str, distances: tuple[str, ...]
+) -> tuple[Plugin, ...]:
+    """Return the plugins that define the algorithm or one of the distances."""
+    return tuple(
+        plugin
+        for plugin in plugins
+        if any(found.name == algorithm for found in _defined(_execute(plugin), Algorithm))
+        or any(found.name in distances for found in _defined(_execute(plugin), Distance))
+    )
+
+
 def _collect(kind: type[Method], package: str, plugins: tuple[Plugin, ...]) -> dict[str, Method]:
     found: dict[str, Method] = {}
     for module in [*_modules(package), *map(_execute, plugins)]:
         for method in _defined(module, kind):
+            for name, parameter in method.parameters.items():
+                if not isinstance(parameter, Parameter):
+                    raise InputError(
+                        f"{module.__file__}: declare {name} as Number(low, high) or Choice(options)"
+                    )
             if found.setdefault(method.name, method) is not method:
                 raise InputError(
                     f"{module.__file__}: the {kind.__name__.lower()} name {method.name!r} is taken"
@@ -83,4 +98,9 @@ def _execute(plugin: Plugin) -> ModuleType:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == name]
         where = f"{name}, line {frames[-1].lineno}" if frames else name
         raise InputError(f"plugin {where}: {type(error).__name__}: {error}") from None
+    if not (_defined(module, Algorithm) or _defined(module, Distance)):
+        raise InputError(
+            f"plugin {name} defines no algorithm or distance; each needs a name, "
+            "as in @algorithm('mine')"
+        )
     return module

@@ -7,13 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from tasks import catalogue
-from tasks.factorization.interface import Algorithm
-from tasks.recognition.interface import Distance
 from tasks.trial import Trial
 
 ROOT = Path(__file__).parent
 ALGORITHMS = "factorization/algorithms/"
-NOT_IN_TRIALS = ("estimators.py", "model.py")
+NOT_IN_TRIALS = ("estimators.py", "model.py", "serving.py")
 
 
 def digest(*parts: object) -> str:
@@ -24,7 +22,7 @@ def digest(*parts: object) -> str:
 
 def identify(trial: Trial, data: str, *context: object) -> str:
     """Return the identity of a trial on the dataset whose digest is `data`."""
-    code = _code(trial.axes["algorithm"], trial.distances, trial.plugins)
+    code = _code(trial.axes["algorithm"], trial.plugins)
     distances = sorted(trial.distances)
     return digest(trial.axes, distances, trial.occlusions, trial.validation, data, code, *context)
 
@@ -45,19 +43,14 @@ def sources() -> Mapping[str, str]:
 
 
 @cache
-def _code(algorithm: str, distances: tuple[str, ...], plugins: tuple[catalogue.Plugin, ...]) -> str:
-    """Hash the code behind a trial. Other algorithms' files, and unused plugins, don't count."""
-    used = [
-        plugin
-        for plugin in plugins
-        if algorithm in plugin.names(Algorithm) or set(distances) & set(plugin.names(Distance))
-    ]
+def _code(algorithm: str, plugins: tuple[catalogue.Plugin, ...]) -> str:
+    """Hash the code behind a trial. Other algorithms' files don't count."""
     files = sources()
-    if not used:  # A plugin may call any built-in algorithm.
+    if not plugins:  # A plugin may call any built-in algorithm.
         own = catalogue.algorithms()[algorithm].fit.__module__.rpartition(".")[2]
         files = {
             name: text
             for name, text in files.items()
             if not name.startswith(ALGORITHMS) or name == f"{ALGORITHMS}{own}.py"
         }
-    return digest(files, sorted(plugin.source.replace(b"\r\n", b"\n").hex() for plugin in used))
+    return digest(files, sorted(plugin.source.replace(b"\r\n", b"\n").hex() for plugin in plugins))

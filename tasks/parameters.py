@@ -44,6 +44,12 @@ class Choice:
 
     options: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        words = not isinstance(self.options, str) and all(isinstance(o, str) for o in self.options)
+        if not (words and self.options):
+            raise InputError(f"Choice takes a list of words, not {self.options!r}")
+        object.__setattr__(self, "options", tuple(self.options))
+
     def check(self, name: str, value: object) -> Value:
         """Return the option that `value` spells."""
         if value is None:

@@ -36,7 +36,7 @@ class Trial:
     """All that decides a result, apart from the data and the code.
 
     `axes` holds dataset, algorithm, seed and projection, r where the algorithm has one, and the
-    parameters of the algorithm and of the distances.
+    parameters of the algorithm and of the distances. `plugins` are the files that define them.
     """
 
     axes: Mapping[str, Any]
@@ -115,6 +115,8 @@ def _measure(trial: Trial, dataset: Dataset) -> Result:
         metrics["sparseness_w"] = float(sparseness(W, axis=0).mean())
         metrics["sparseness_h"] = float(sparseness(fit.H, axis=1).mean())
     files = artifacts.pack(W, H, dataset.shape, train, hits)
+    for number, plugin in enumerate(trial.plugins):
+        files[f"{artifacts.PLUGINS}/{number}-{plugin.filename}"] = plugin.source
     metrics["seconds"] = time.perf_counter() - started
     return Result(metrics, _thin(np.asarray(fit.errors)), files)
 

@@ -79,4 +79,4 @@ def source(entry: Any, folder: Path) -> Source:
         hint = unknown("dataset", long.path, BUILT_IN)
         raise InputError(f"{hint} (and there is no file or folder {path})".replace("? (", " ("))
     name = long.name or (path.name if path.is_dir() else path.stem)
-    return Source(name, path, long.size, long.test_share)
+    return Source(name, path, long.size, long.test_share, long.stored_size)

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PositiveInt,
     ValidationError,
     model_validator,
 )
@@ -87,11 +88,12 @@ class Range(Section):
 
 
 class DatasetEntry(Section):
-    """The long form of a dataset. `size` is width and height."""
+    """The long form of a dataset. Sizes are width and height."""
 
     path: str
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    size: tuple[Annotated[int, Field(gt=0)], Annotated[int, Field(gt=0)]] | None = None
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    stored_size: tuple[PositiveInt, PositiveInt] | None = None
     test_share: Share | None = None
 
 

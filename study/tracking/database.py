@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -40,8 +40,8 @@ def prepare(out: Path, *, create: bool) -> str:
 
 
 def checkpoint(out: Path) -> None:
-    """Move what is in the write-ahead log into the database, so that the one file is whole."""
-    with _connect(out / DATABASE, timeout=1) as connection:
+    """Move the write-ahead log into the database. On a full disk it stays, and is as valid."""
+    with suppress(InputError), _connect(out / DATABASE, timeout=1) as connection:
         connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 

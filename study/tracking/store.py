@@ -4,7 +4,7 @@ Besides its runs, a study's experiment has these artifacts of its own:
 
     study/manifest.json         the last launch's plan
     study/searches/ID.json      the trials that a search has asked for
-    study/datasets/DIGEST.npz   the prepared images, for the report and for exported models
+    study/datasets/KEY.npz      the prepared images, for the report and for exported models
 """
 
 import json
@@ -40,7 +40,7 @@ class Store:
         self.connection, self.experiment = connection, experiment
         self.client = connection.client
         self.files = self.repository(experiment.artifact_location)
-        self._datasets: dict[str, Dataset] = {}
+        self.datasets: dict[str, Dataset] = {}
 
     def repository(self, uri: str) -> ArtifactRepository:
         return get_artifact_repository(uri, tracking_uri=self.connection.uri)
@@ -92,10 +92,10 @@ class Store:
     def search_trials(self, search: str) -> list[str]:
         return read(self.files, f"{SEARCHES}/{search}.json", _json)
 
-    def dataset(self, digest: str) -> Dataset:
-        if digest not in self._datasets:
-            self._datasets[digest] = read(self.files, f"{DATASETS}/{digest}.npz", Dataset.read)
-        return self._datasets[digest]
+    def dataset(self, key: str) -> Dataset:
+        if key not in self.datasets:
+            self.datasets[key] = read(self.files, f"{DATASETS}/{key}.npz", Dataset.read)
+        return self.datasets[key]
 
     def artifact(self, record: Record, name: str, reader: Callable[[Path], Content]) -> Content:
         uri = self.client.get_run(record.run_id).info.artifact_uri

@@ -35,7 +35,7 @@ class Writer:
         self.store = store.Store(connection, _experiment(connection, name))
         self._client, self._id = connection.client, self.store.experiment.experiment_id
         self._announce = announce
-        self._digests: Mapping[str, str] = {}
+        self._dataset_keys: Mapping[str, str] = {}
         self._parents: dict[str, str] = {}
         self.records: dict[str, Record] = {}
         self._scan()
@@ -44,11 +44,14 @@ class Writer:
         self, manifest: Manifest, datasets: Mapping[str, Dataset], tags: Mapping[str, str]
     ) -> None:
         """Store the plan and its images, and set the experiment's tags."""
-        self._digests = manifest.datasets
+        self._dataset_keys = manifest.datasets
         held = {entry.path for entry in self.store.files.list_artifacts(store.DATASETS)}
-        for dataset in datasets.values():
-            if (name := f"{store.DATASETS}/{dataset.digest}.npz") not in held:
-                _upload(self.store.files, {name: dataset.save})
+        for name, dataset in datasets.items():
+            key = manifest.datasets[name]
+            file = f"{store.DATASETS}/{key}.npz"
+            if file not in held or not self._is_current(key, dataset):
+                _upload(self.store.files, {file: dataset.save})
+            self.store.datasets[key] = dataset
         self._put_json(store.MANIFEST, asdict(manifest))
         for key, value in {**tags, "study.launched": str(time.time())}.items():
             if self.store.experiment.tags.get(key) != value:
@@ -61,6 +64,14 @@ class Writer:
     def log(self, outcome: Outcome, search_axes: Mapping[str, Any] | None) -> None:
         """Store a trial. One of a search goes under a run that has the `search_axes`."""
         self._persist(lambda: self._write(outcome, search_axes))
+
+    def _is_current(self, key: str, dataset: Dataset) -> bool:
+        """Renaming files or classes changes no rate, but it does change a model's labels."""
+        try:
+            stored = self.store.dataset(key)
+        except InputError:
+            return False
+        return (stored.classes, stored.names) == (dataset.classes, dataset.names)
 
     def _scan(self, condition: str = "") -> None:
         """Take in the stored runs, and discard those that a killed launch left half written."""
@@ -113,7 +124,7 @@ class Writer:
             "number": job.number,
             "axes": job.trial.axes,
             "distances": list(job.trial.distances),
-            "data": self._digests[job.trial.axes["dataset"]],
+            "data": self._dataset_keys[job.trial.axes["dataset"]],
         }
         tags = {
             store.TRIAL_TAG: job.id,

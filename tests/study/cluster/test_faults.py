@@ -1,0 +1,88 @@
+"""Real Ray on one machine: signals, kills and trials that take their process with them."""
+
+import os
+import random
+import signal
+import sqlite3
+import time
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+from pandas.testing import assert_frame_equal
+
+from tests import support
+
+STUDY = ("power={low: 0.5, high: 2}", "search.trials=14", "pause=0.1")
+
+
+def finished(out):
+    """How many runs the store has finished so far."""
+    if not (out / "mlflow.db").exists():
+        return 0
+    with closing(sqlite3.connect(out / "mlflow.db", timeout=30)) as store:
+        return store.execute("SELECT count(*) FROM runs WHERE status = 'FINISHED'").fetchone()[0]
+
+
+def alive(processes):
+    left = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                left.append(process)
+    return left
+
+
+def test_signals_and_kills_change_no_result(launch, small, out, tmp_path):
+    rng = random.Random(0)
+    for number, workers in [(signal.SIGINT, 2), (signal.SIGKILL, 3), (signal.SIGTERM, 1)]:
+        enough = finished(out) + rng.randint(2, 5)
+        process = support.start("launch", small, *STUDY, "--out", out, "--workers", workers)
+        support.until(lambda: finished(out) >= enough or process.poll() is not None)  # noqa: B023
+        family = psutil.Process(process.pid).children(recursive=True)
+        time.sleep(rng.uniform(0, 0.1))
+        # A terminal sends Ctrl-C to the whole process group.
+        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        done = support.finish(process)
+        support.until(lambda: not alive(family))  # noqa: B023
+        if number != signal.SIGKILL:
+            assert (done.returncode, done.stderr) == (130, "")
+            assert "run the same command to go on" in done.stdout
+            assert len(support.table(out, "small")) >= enough - 2
+
+    assert " 0 reused" not in launch(*STUDY)
+    launch(*STUDY, out=tmp_path / "unbroken")
+    assert_frame_equal(
+        support.outcome(out, "small"),
+        support.outcome(tmp_path / "unbroken", "small"),
+        check_exact=True,
+    )
+    statuses = [run.info.status for run in support.runs(support.client(out), "small")]
+    assert statuses == ["FINISHED"] * (2 * 15 + 2)
+
+
+def test_a_lost_trial_is_retried_and_a_hopeless_one_fails_alone(small, out, tmp_path):
+    faults = "fault=[crash_once, crash, hang, raise, none]"
+    arguments = small, faults, "r=3", "time_limit=8", "--out", out
+    done = support.run("launch", *arguments, MARK=tmp_path / "crashed")
+    assert (done.returncode, done.stderr) == (1, "")
+    causes = support.table(out, "small").set_index("fault")["cause"].fillna("")
+    assert causes.to_dict() == {
+        "crash_once": "",
+        "crash": "its worker process died, in each of 4 attempts",
+        "hang": "it passed the time limit of 8 s",
+        "raise": "RuntimeError: no [bold]luck[/bold]",
+        "none": "",
+    }
+    assert (tmp_path / "crashed").exists()
+    assert "3 trials failed" in done.stdout
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:{port}", "ray://127.0.0.1:{port}", "127.0.0.1"])
+def test_a_wrong_address_gets_the_remedy(invoke, small, out, address):
+    from study import launch
+
+    address = address.format(port=support.free_port())
+    said = invoke(launch, small, "--out", out, "--address", address, status=2)
+    assert f"no Ray cluster at {address}" in said
+    assert "HOST:PORT" in said

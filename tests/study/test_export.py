@@ -1,0 +1,94 @@
+import re
+import shutil
+
+import mlflow
+import numpy as np
+import pytest
+from PIL import Image
+
+from study import export, predict
+from study.tracking import database
+from tasks import Model
+from tasks.data.sources import Source, load
+from tasks.occlusion.conditions import Occlusion
+from tasks.trial import conditions
+from tests import support
+
+SEARCH = "power={low: 0.5, high: 2}"
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Some of the digits as a user's folder of PNG files, divided into train and test."""
+    digits = load(Source("digits"), None)
+    for k in range(240):
+        folder = tmp_path / "photos" / ("test" if k < 90 else "train") / f"0{digits.labels[k]}"
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(255 * digits.images[k])).save(folder / f"{k}.png")
+    return tmp_path / "photos"
+
+
+def test_the_winner_by_validation_predicts_at_the_logged_rate(
+    launch, invoke, out, photos, tmp_path
+):
+    launch(SEARCH, f"dataset={photos}")
+    shutil.rmtree(photos / "train")  # The store is enough.
+    said = invoke(export, "small", file := tmp_path / "model.npz", "--out", out)
+    refits = support.table(out, "small").query("stage == 'best'")
+    winner = refits.loc[refits["val/occluded/euclidean"].idxmax()]
+    assert winner["run_id"] in said
+
+    rows = [line.split(",") for line in invoke(predict, file, photos / "test").splitlines()[1:]]
+    right = [path.split("/")[-2] == label for path, label, *_ in rows]
+    assert len(right) == 90
+    assert np.mean(right) == pytest.approx(winner["rr/clean/euclidean"], abs=1e-12)
+
+    mlflow.set_tracking_uri(database.uri(out / "mlflow.db"))
+    try:
+        served = mlflow.pyfunc.load_model(re.search(r"models:/\S+", said)[0])
+    finally:
+        mlflow.set_tracking_uri(None)
+    images = np.stack([Image.open(path) for path, *_ in rows])
+    assert served.predict(images)["label"].tolist() == [label for _, label, *_ in rows]
+
+
+def test_any_run_and_distance_give_their_logged_occluded_rate(launch, invoke, out, tmp_path):
+    launch(
+        "algorithm=[nmf, pixels]", "r=6", "projection=[orthogonal, nnls]", "distances=[l1, robust]"
+    )
+    digits = load(Source("digits"), None)
+    test = digits.split(0).test
+    hidden = conditions(digits.images[test], {"occluded": Occlusion()}, 0)["occluded"]
+    for row in support.table(out, "small").to_dict("records"):
+        for distance in ("l1", "robust"):
+            choice = "--run", row["run_id"], "--distance", distance
+            invoke(export, "small", tmp_path / "model.npz", *choice, "--out", out)
+            labels = [int(p.label) for p in Model.load(tmp_path / "model.npz").predict(hidden)]
+            rate = np.mean(labels == digits.labels[test])
+            assert rate == pytest.approx(row[f"rr/occluded/{distance}"], abs=1e-12)
+
+
+def test_a_renamed_class_is_exported_under_its_new_name(launch, invoke, out, photos, tmp_path):
+    launch(f"dataset={photos}", "r=3")
+    for side in ("train", "test"):
+        (photos / side / "09").rename(photos / side / "nine")
+    assert "1 reused" in launch(f"dataset={photos}", "r=3")
+    invoke(export, "small", tmp_path / "model.npz", "--out", out)
+    assert "nine" in Model.load(tmp_path / "model.npz").classes
+
+
+def test_it_says_how_to_pick(launch, invoke, out, photos, tmp_path):
+    def refusal(*options, file=tmp_path / "model.npz"):
+        return invoke(export, "small", file, "--out", out, *options, status=2)
+
+    launch(f"dataset=[digits, {photos}]")
+    assert "(digits, photos); pick one with --dataset" in refusal()
+    assert "--run RUN_ID" in refusal("--dataset", "photos")
+    assert "did you mean 'photos'" in refusal("--dataset", "fotos")
+    assert "has no run 0123" in refusal("--run", "0123")
+    assert "choose from euclidean, riemannian" in refusal("--distance", "arc")
+    assert not (tmp_path / "model.npz").exists()
+
+    np.savez(precious := tmp_path / "images.npz", images=[1])
+    assert "is there already" in refusal(file=precious)
+    assert np.load(precious)["images"] == [1]
