@@ -49,7 +49,8 @@ class Batch:
 
     def once(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
         """Return `function(self, *arguments)`, computed the first time that it is asked for."""
-        key = (function, *arguments)
+        # A key that held `self` would keep its arrays alive until the next garbage collection.
+        key = (function, *(None if argument is self else argument for argument in arguments))
         if key not in self._results:
             self._results[key] = function(self, *arguments)
         return self._results[key]

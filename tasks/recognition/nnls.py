@@ -1,6 +1,6 @@
 """Non-negative least squares for many images in one basis.
 
-This is Lawson and Hanson's active-set method (1974, chapter 23) on the normal equations, so that
+This is Lawson and Hanson's active-set method (1974) on the normal equations, so that
 all images share WᵀW. The Cholesky factor of the components in use is updated, never recomputed.
 """
 
@@ -10,7 +10,7 @@ from tasks.jit import kernel
 
 _FLAT = 1e-12  # A slope below this share of the steepest at h = 0 is rounding noise.
 _DEPENDENT = 1e-13  # The least squared sine between a new component and those in use.
-_ROUNDS = 10  # Times r: a guard against cycling, where Lawson and Hanson expect about r/2.
+_ROUNDS = 10  # Times r: a guard against cycling, far above the r or so that a solution takes.
 
 
 def nnls(gram: np.ndarray, correlations: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Turn images into codes in a basis W."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -44,9 +44,13 @@ class Basis:
         """Return the reconstruction Wh for each row h."""
         return codes if self.W is None else product(codes, self.W.T)
 
-    def isometric(self, codes: np.ndarray) -> np.ndarray:
-        """Return each Wh in orthonormal coordinates of W's span, which keep its length."""
-        return codes if self.W is None else product(codes, self._gram_root)
+    @cached_property
+    def isometric(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The map from each row h to Wh, in orthonormal coordinates of W's span."""
+        if self.W is None:
+            return np.asarray
+        _, s, E = self._spectrum
+        return partial(product, A=E * s)
 
     def squared_lengths(self, codes: np.ndarray) -> np.ndarray:
         """Return hᵀ(WᵀW)h for each row h."""
@@ -77,11 +81,6 @@ class Basis:
     def _inverse(self) -> np.ndarray:
         U, s, E = self._spectrum
         return U @ (E / s).T
-
-    @cached_property
-    def _gram_root(self) -> np.ndarray:
-        _, s, E = self._spectrum
-        return E * s
 
 
 def encoder(

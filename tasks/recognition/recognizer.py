@@ -41,7 +41,7 @@ class Recognizer:
         projection: str = "orthogonal",
         H: np.ndarray | None = None,
     ) -> None:
-        basis, images, labels = Basis(W, projection), _checked(images), np.asarray(labels)
+        basis, images, labels = Basis(W, projection), _checked(images), np.array(labels)
         if not images.size:
             raise InputError("there are no training images to match with")
         if labels.shape != (len(images),):
@@ -52,6 +52,7 @@ class Recognizer:
             H = None
         elif H is not None and H.shape != (shape := (basis.W.shape[1], len(images))):
             raise InputError(f"H must be components by images, {shape}, not {H.shape}")
+        labels.flags.writeable = False
         self._train = Batch(images, basis, labels, H)
 
     def encode(self, images: np.ndarray) -> np.ndarray:

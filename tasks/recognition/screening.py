@@ -19,7 +19,7 @@ _EPSILON = float(np.finfo(np.float32).eps)
 _UNDERFLOW = 1e-30
 _LARGEST = 1e14  # Features are clipped here. That only shortens distances, and no square overflows.
 _ENTRIES = 1 << 18  # Codes are widened to float64 this many numbers at a time.
-_LANES = 64  # Features are padded to a multiple of this, so that vector loops have no remainder.
+_LANES = 64  # Numbers that a vector loop takes in one turn.
 
 
 def shortlisted(
@@ -87,18 +87,26 @@ def _l1_floor(test: Batch, train: Batch, features: Features) -> np.ndarray:
 
 
 def _slack(points: np.ndarray) -> float:
-    """Bound the relative error of a float32 sum over a row (Higham 2002, section 3.1)."""
+    """Bound the relative error of a float32 sum over a row."""
     return (points.shape[1] + 8) * _EPSILON
 
 
 def _points(batch: Batch, train: Batch, features: Features) -> np.ndarray:
     """Return the features in float32, centred on the training set so that less is rounded off."""
     centre = train.once(_centre, features)
-    points = np.zeros((len(batch), len(centre) + -len(centre) % _LANES), np.float32)
+    points = _aligned_zeros(len(batch), len(centre))
     for rows in blocks(len(batch)):
         centred = features(np.asarray(batch.codes[rows], float)) - centre
         np.clip(centred, -_LARGEST, _LARGEST, out=points[rows, : len(centre)])
     return points
+
+
+def _aligned_zeros(count: int, length: int) -> np.ndarray:
+    """Return padded float32 rows, so that vector loops have no remainder and no split loads."""
+    size = count * (length + -length % _LANES)
+    buffer = np.zeros(size + _LANES, np.float32)
+    start = -(buffer.ctypes.data // buffer.itemsize) % _LANES
+    return buffer[start : start + size].reshape(count, -1)
 
 
 def _centre(train: Batch, features: Features) -> np.ndarray:

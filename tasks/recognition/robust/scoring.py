@@ -26,7 +26,7 @@ _RIDGE = 1e-3
 _LEAST_WEIGHT = 1e-3
 
 _SHORTLIST = 64  # Templates that are compared patch by patch.
-_WITNESSES = 8  # The best of those, which decide what is trusted.
+_WITNESSES = 8  # The best of those, which decide what a blend is fitted to.
 _FINALISTS = 4  # Classes that are scored.
 _MOSAIC = 4  # Templates that a class may take patches from.
 _BLEND = 16  # Templates that a class may combine linearly.
@@ -36,7 +36,7 @@ _TINY = 1e-12
 
 
 class Verdict(NamedTuple):
-    """For each image: each finalist's best template, its score, and a map of trust."""
+    """For each image: each finalist's best template and score, and the winner's map of trust."""
 
     templates: np.ndarray
     scores: np.ndarray
@@ -68,8 +68,7 @@ def _judge(
     costs = _cost(errors, bound)
     order = np.argsort(costs, axis=1, kind="stable")
     shortlist, costs = shortlist[each, order], costs[each, order]
-    explained = errors[each, :, order[:, :_WITNESSES]] < bound.mT
-    trust = patch_mean(explained.mean(axis=1, dtype=np.float32).reshape(pictures.shape))
+    trust = _share(errors[each, :, order[:, :_WITNESSES]] < bound.mT, pictures.shape)
 
     finalists, own = _finalists(gallery.classes[shortlist])
     best = _first_places(own, _MOSAIC)
@@ -80,7 +79,8 @@ def _judge(
     blended = mismatch(features, gallery.scales.features(blends), places)
 
     scores = _vote(costs, own) + _cost(mosaics, bound) + _BLEND_WEIGHT * _cost(blended, bound)
-    return Verdict(shortlist[each, best[:, :, 0]], scores, trust)
+    counted = mosaics[each, :, scores.argmin(axis=1, keepdims=True)] < bound.mT
+    return Verdict(shortlist[each, best[:, :, 0]], scores, _share(counted, pictures.shape))
 
 
 def _cost(errors: np.ndarray, bound: np.ndarray) -> np.ndarray:
@@ -89,6 +89,11 @@ def _cost(errors: np.ndarray, bound: np.ndarray) -> np.ndarray:
     costs += _TOLERANCE
     costs /= _TOLERANCE
     return np.log(costs, out=costs).mean(axis=1)
+
+
+def _share(explained: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the explained share of the patches over each pixel, from images by maps by pixels."""
+    return patch_mean(explained.mean(axis=1, dtype=np.float32).reshape(shape))
 
 
 def _finalists(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

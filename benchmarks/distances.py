@@ -1,0 +1,86 @@
+"""Time recognition on one thread: the paper's distances against SciPy, and `robust`."""
+
+import statistics
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
+
+from tasks.catalogue import distances
+from tasks.data.sources import Source, load
+from tasks.factorization.fitting import factorize
+from tasks.occlusion.conditions import Occlusion
+from tasks.occlusion.painting import occlude
+from tasks.recognition.distances.diffusion import upper_levels
+from tasks.recognition.projection import Basis
+from tasks.recognition.recognizer import Recognizer
+
+R = 250
+PAPER = ("euclidean", "riemannian", "arc", "diffusion")
+
+
+def measure(data_dir: Path | None, repeats: int = 5) -> dict[str, dict[str, float]]:
+    """Return the figures, each the median of `repeats` runs after one that is not timed."""
+    with threadpool_limits(1):
+        return {"paper": _against_cdist(data_dir, repeats), "robust": _robust(data_dir, repeats)}
+
+
+def _against_cdist(data_dir: Path | None, repeats: int) -> dict[str, float]:
+    """Match occluded USPS under all four distances.
+
+    SciPy is handed every feature ready made, and ARC reuses its other tables. Our time also holds
+    the test images' codes and pyramids; `from_scratch` adds W⁺ and the training side.
+    """
+    W, train, labels, test = _problem("usps", data_dir)
+    basis, recognizer = Basis(W), Recognizer(W, train, labels)
+    chosen = [distances()[name] for name in PAPER]
+    a, b = recognizer.encode(test), recognizer.encode(train)
+    lengths, levels = ([f(a), f(b)] for f in (basis.isometric, upper_levels))
+
+    def scipy() -> list[np.ndarray]:
+        euclidean, riemannian = cdist(a, b, "sqeuclidean"), cdist(*lengths, "sqeuclidean")
+        l1 = cdist(a, b, "cityblock")
+        arc = riemannian * (l1 / np.sqrt(euclidean) - 1)
+        diffusion = l1 + cdist(*levels, "cityblock")
+        return [table.argmin(axis=1) for table in (euclidean, riemannian, arc, diffusion)]
+
+    def ours() -> list[np.ndarray]:
+        return [found.index for found in recognizer.match(test, chosen).values()]
+
+    theirs, mine = _seconds(scipy, repeats), _seconds(ours, repeats)
+    whole = _seconds(lambda: Recognizer(W, train, labels).match(test, chosen), repeats)
+    return {
+        "cdist_seconds": theirs,
+        "seconds": mine,
+        "from_scratch_seconds": whole,
+        "ratio": theirs / mine,
+        "differing_matches": int(np.not_equal(scipy(), ours()).sum()),
+    }
+
+
+def _robust(data_dir: Path | None, repeats: int) -> dict[str, float]:
+    """Match occluded ORL. `from_scratch` shares out the work on the training images too."""
+    W, train, labels, test = _problem("orl", data_dir)
+    recognizer, chosen = Recognizer(W, train, labels), [distances()["robust"]]
+    prepared = _seconds(lambda: recognizer.match(test, chosen), repeats)
+    whole = _seconds(lambda: Recognizer(W, train, labels).match(test, chosen), repeats)
+    return {
+        "ms_per_image": 1000 * prepared / len(test),
+        "from_scratch_ms_per_image": 1000 * whole / len(test),
+    }
+
+
+def _problem(name: str, data_dir: Path | None) -> tuple[np.ndarray, ...]:
+    data = load(Source(name), data_dir)
+    train, test = data.split(0)
+    images = data.images[train]
+    W = factorize(images.reshape(len(train), -1).T, "nmfsc", R, s_w=0.5).W
+    return W, images, data.labels[train], occlude(data.images[test], Occlusion(), 0)
+
+
+def _seconds(run: Callable[[], object], repeats: int) -> float:
+    run()
+    return statistics.median(timeit.repeat(run, repeat=repeats, number=1))
