@@ -63,6 +63,17 @@ def random_start(V: np.ndarray, r: int, rng: np.random.Generator) -> tuple[np.nd
     return np.maximum(Wt, TINY), np.maximum(H, TINY)
 
 
+def image_start(V: np.ndarray, r: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return `random_start`, with each row of Wt shaded by a training image.
+
+    Noise alone is nearly blind to how images differ, and is slow to leave rank 1. Images alone are
+    so alike that several components settle on the same part.
+    """
+    Wt, H = random_start(V, r, rng)
+    Wt *= V.T[np.resize(rng.permutation(V.shape[1]), r)] + 0.05
+    return Wt, H
+
+
 def multiply(X: np.ndarray, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """Return the multiplicative update X ⊙ numerator / denominator, kept above zero."""
     updated = numerator / np.maximum(denominator, TINY**2)

@@ -90,10 +90,8 @@ def _solve(H: np.ndarray, WtV: np.ndarray, WtW: np.ndarray, restraint: _Restrain
 def _start(
     V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return unit rows Wt, made from random images and a little noise, and a random H."""
-    noise, H = algebra.random_start(V, r, rng)
-    Wt = 0.05 * noise
-    Wt += V.T[np.resize(rng.permutation(V.shape[1]), r)]
+    """Return a feasible Wt with unit rows, and a random H."""
+    Wt, H = algebra.image_start(V, r, rng)
     return Wt / row_norms(Wt) if s_w is None else project_rows(Wt, s_w), H
 
 

@@ -46,6 +46,7 @@ class _Descent:
                 self.size = min(1.2 * self.size, 1e6)
                 return trial
             self.size /= 2
+        self.size = 1.0  # Nothing helps now, but something may once the other factor has moved.
         return X
 
 
@@ -56,7 +57,10 @@ def nmfsc(
     total = inner(V, V)
     basis, codes = _Descent(s_w, keep_norms=True), _Descent(s_h, keep_norms=False)
     Wt, H = algebra.random_start(V, r, rng)
-    Wt, H = basis.project(Wt), codes.project(H / row_norms(H))
+    Wt, H = (
+        basis.project(Wt if s_w is None else Wt / row_norms(Wt)),
+        codes.project(H / row_norms(H)),
+    )
     WtW = Wt @ Wt.T
     while True:
         if s_h is None:

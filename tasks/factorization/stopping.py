@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """Stop once `WINDOW` iterations move the relative error by less than `tol`, or at `max_iter`."""
+    """Stop when `WINDOW` iterations move the relative error by under `tol`, or at `max_iter`."""
 
     max_iter: int
     tol: float

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import TINY, inner, multiply, random_start
+from tasks.factorization.algebra import TINY, inner, multiply, image_start
 from tasks.factorization.divergence import basis_numerator, code_numerator
 from tasks.factorization.interface import Fit, algorithm
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 
-RULE = Rule(max_iter=500, tol=1e-6)
+RULE = Rule(max_iter=500, tol=1e-5)
 
 
 @algorithm("lnmf", scale="H", max_iter=MAX_ITER, tol=TOL)
@@ -17,7 +17,7 @@ def lnmf(
     V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
 ) -> Fit:
     """Find localised parts: non-negative columns of W that each sum to 1."""
-    return RULE.run(steps(V, *random_start(V, r, rng)), max_iter, tol)
+    return RULE.run(steps(V, *image_start(V, r, rng)), max_iter, tol)
 
 
 def steps(V: np.ndarray, Wt: np.ndarray, H: np.ndarray) -> Iterator[Step]:

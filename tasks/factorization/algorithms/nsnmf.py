@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import inner, multiply, random_start, unit_codes
+from tasks.factorization.algebra import inner, multiply, image_start, unit_codes
 from tasks.factorization.divergence import basis_numerator, code_numerator
 from tasks.factorization.interface import Fit, algorithm
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
@@ -27,7 +27,7 @@ def nsnmf(
 
     The basis is W, and the codes are SH.
     """
-    fit = RULE.run(steps(V, *random_start(V, r, rng), theta), max_iter, tol)
+    fit = RULE.run(steps(V, *image_start(V, r, rng), theta), max_iter, tol)
     return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged)
 
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import inner, multiply, narrowed, random_start
+from tasks.factorization.algebra import inner, multiply, narrowed, image_start
 from tasks.factorization.interface import Fit, algorithm
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 
-# From a random start the error lingers near that of rank 1, so the tolerance is tight.
-RULE = Rule(max_iter=1000, tol=1e-6)
+RULE = Rule(max_iter=1000, tol=1e-5)
 
 
 @algorithm("pnmf", scale="H", max_iter=MAX_ITER, tol=TOL)
@@ -17,7 +16,7 @@ def pnmf(
     V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
 ) -> Fit:
     """Minimise ‖V − WWᵀV‖² over W ≥ 0. H is WᵀV."""
-    fit = RULE.run(steps(narrowed(V, r), random_start(V, r, rng)[0]), max_iter, tol)
+    fit = RULE.run(steps(narrowed(V, r), image_start(V, r, rng)[0]), max_iter, tol)
     return Fit(fit.W, fit.W.T @ V, fit.errors, fit.converged)
 
 
