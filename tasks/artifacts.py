@@ -51,7 +51,7 @@ def pack(
 
 
 def _mosaic(W: np.ndarray, shape: tuple[int, int]) -> Image.Image:
-    """Tile the first basis images, each on its own scale, with dark for large values."""
+    """Tile the first basis images, each on its own scale, with large values bright."""
     tiles = W.T[:PICTURED_COMPONENTS].reshape(-1, *shape)
     tiles = tiles / np.abs(tiles).max(axis=(1, 2), keepdims=True).clip(np.finfo(W.dtype).tiny)
     if tiles.min() < 0:
@@ -60,7 +60,7 @@ def _mosaic(W: np.ndarray, shape: tuple[int, int]) -> Image.Image:
     rows = math.ceil(len(tiles) / columns)
     height, width = shape[0] + 1, shape[1] + 1
     cells = np.full((rows * columns, height, width), 160, np.uint8)
-    cells[: len(tiles), 1:, 1:] = 255 * (1 - tiles)
+    cells[: len(tiles), 1:, 1:] = 255 * tiles
     sheet = cells.reshape(rows, columns, height, width).swapaxes(1, 2).reshape(rows * height, -1)
     picture = Image.fromarray(np.pad(sheet, (0, 1), constant_values=160))
     zoom = max(1, PICTURE_WIDTH // max(picture.size))

@@ -97,7 +97,7 @@ def test_a_busy_port_is_named(invoke, quick_study):
     [
         ("raise", "RuntimeError: no [bold]luck[/bold]"),
         ("exit", "SystemExit: 3"),
-        ("nan", "NaN"),
+        ("nan", "W that is not all finite"),
         ("shape", "63"),
         ("hang", "time limit of 2 s"),
     ],

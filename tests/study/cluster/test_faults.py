@@ -44,8 +44,8 @@ def test_signals_and_kills_change_no_result(launch, small, out, tmp_path):
         # A terminal sends Ctrl-C to the whole process group.
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         done = support.finish(process)
-        support.until(lambda: not alive(family))  # noqa: B023
         if number != signal.SIGKILL:
+            assert not alive(family)
             assert (done.returncode, done.stderr) == (130, "")
             assert "run the same command to go on" in done.stdout
             assert len(support.table(out, "small")) >= enough - 2

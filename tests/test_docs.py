@@ -1,0 +1,57 @@
+"""The examples in the docs are run as they stand."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from study.config.loading import load
+from study.plan import expand
+from tests import support
+
+PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    text = (support.ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_plugin_example_runs_on_ray_and_its_winner_can_be_taken_home(tmp_path):
+    (tmp_path / "my_method.py").write_text(blocks("plugins.md", "python")[0])
+    (tmp_path / "mine.yaml").write_text(blocks("plugins.md", "yaml")[0])
+    done = support.run("launch", "mine.yaml", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    table = support.table(tmp_path / "runs", "mine")
+    assert table.groupby("algorithm")["penalty"].nunique().to_dict() == {"lasso_nmf": 4, "nmf": 0}
+    assert table["rr/clean/minkowski"].min() > 0.8
+    assert "lasso_nmf" in (tmp_path / "runs" / "mine" / "report.html").read_text(encoding="utf-8")
+
+    (tmp_path / "my_method.py").unlink()
+    done = support.run("export", "mine", "model.npz", "--distance", "minkowski", cwd=tmp_path)
+    address = re.search(r"models:/\S+", done.stdout)[0]
+    script = f"""
+import mlflow, sklearn.datasets
+mlflow.set_tracking_uri("sqlite:///runs/mlflow.db")
+digits = sklearn.datasets.load_digits()
+labels = mlflow.pyfunc.load_model("{address}").predict(digits.images[:200] / 16)["label"]
+print((labels.astype(int) == digits.target[:200]).mean())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    assert float(printed) > 0.9
+
+
+def test_the_config_example_is_valid(tmp_path):
+    (path := tmp_path / "faces.yaml").write_text(blocks("config.md", "yaml")[0])
+    assert len(expand(load([str(path)]))) == 2 * 2 * 3 * (3 + 2 * 21)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
