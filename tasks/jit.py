@@ -29,20 +29,18 @@ def kernel(function: Callable[..., Any] | None = None, /, *, reorder: bool = Fal
 
 
 def warm_up() -> None:
-    """Compile every built-in kernel, by running each method on a few tiny images.
+    """Compile every built-in kernel, by fitting and matching a few tiny images.
 
     Call it before starting workers, so that they load the kernels instead of each compiling them.
     """
-    from tasks.catalogue import algorithms, distances
+    from tasks.catalogue import distances
     from tasks.factorization.fitting import factorize
     from tasks.recognition.interface import PROJECTIONS
     from tasks.recognition.recognizer import Recognizer
 
     images = np.random.default_rng(0).random((6, 8, 8), dtype=np.float32)
     V = images.reshape(len(images), -1).T
-    for algorithm in algorithms().values():
-        factorize(V, algorithm, r=2 if algorithm.ranked else None)
-    W = factorize(V, "nmfsc", r=2, s_w=0.5, solver="gradient", max_iter=1).W
+    W = factorize(V, "nmfsc", r=2, s_w=0.5, max_iter=1).W
     for projection in PROJECTIONS:
         recognizer = Recognizer(W, images, np.arange(len(images)), projection=projection)
         recognizer.match(images, list(distances().values()))

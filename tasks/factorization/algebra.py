@@ -64,13 +64,13 @@ def random_start(V: np.ndarray, r: int, rng: np.random.Generator) -> tuple[np.nd
 
 
 def image_start(V: np.ndarray, r: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return `random_start`, with each row of Wt shaded by a training image.
+    """Return `random_start`, with each row of Wt shaded by the square of a training image.
 
     Noise alone is nearly blind to how images differ, and is slow to leave rank 1. Images alone are
     so alike that several components settle on the same part.
     """
     Wt, H = random_start(V, r, rng)
-    Wt *= V.T[np.resize(rng.permutation(V.shape[1]), r)] + 0.05
+    Wt *= (V.T[np.resize(rng.permutation(V.shape[1]), r)] + 0.05) ** 2
     return Wt, H
 
 

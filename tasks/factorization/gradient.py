@@ -19,7 +19,7 @@ _SMALLEST_STEP = 1e-20
 
 def rule(r: int) -> Rule:
     """Return the default limits, which are the same at every rank."""
-    return Rule(max_iter=300, tol=1e-6)
+    return Rule(max_iter=350, tol=1e-6)
 
 
 @dataclass
@@ -34,7 +34,7 @@ class _Descent:
         if self.s is None:
             return np.maximum(X, algebra.TINY)
         rows = project_rows(X, self.s)
-        return rows * row_norms(X) if self.keep_norms else rows
+        return rows * np.maximum(row_norms(X), algebra.TINY) if self.keep_norms else rows
 
     def step(self, X: np.ndarray, B: np.ndarray, G: np.ndarray) -> np.ndarray:
         """Step on ½⟨G, XXᵀ⟩ − ⟨X, B⟩, halving until it does not rise; then grow the size by 1.2."""

@@ -14,6 +14,8 @@ from tasks.parameters import Number
 MAX_ITER = Number(1, 1_000_000_000, integer=True)
 TOL = Number(0, 1)
 WINDOW = 10
+# Solvers cannot tell smaller errors apart, as they work them out from float32 Gram matrices.
+RESOLUTION = 1e-3
 
 
 class Step(NamedTuple):
@@ -37,6 +39,7 @@ class Rule(NamedTuple):
         for step in islice(steps, max_iter or self.max_iter):
             errors.append(math.sqrt(max(step.squared_error, 0)))
             recent = errors[-1 - WINDOW :]
-            if len(errors) > WINDOW and max(recent) - min(recent) < tol:
+            span = max(recent) - max(min(recent), RESOLUTION)
+            if tol > 0 and len(errors) > WINDOW and span < tol:
                 return Fit(step.W, step.H, errors, converged=True)
         return Fit(step.W, step.H, errors, converged=False)

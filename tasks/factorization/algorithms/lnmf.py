@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import TINY, inner, multiply, image_start
+from tasks.factorization.algebra import TINY, image_start, inner, multiply
 from tasks.factorization.divergence import basis_numerator, code_numerator
 from tasks.factorization.interface import Fit, algorithm
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import inner, multiply, image_start, unit_codes
+from tasks.factorization.algebra import image_start, inner, multiply, unit_codes
 from tasks.factorization.divergence import basis_numerator, code_numerator
 from tasks.factorization.interface import Fit, algorithm
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step

@@ -5,8 +5,8 @@ import numpy as np
 from tasks.factorization.algebra import image_blocks
 from tasks.factorization.interface import Fit, algorithm
 
-# Past this many pixels and images, a few leading components are found by Lanczos iteration.
-DENSE_LIMIT = 1000
+# Past this many pixels and images, a few leading components are found by subspace iteration.
+DENSE_LIMIT = 2000
 
 
 @algorithm("pca", scale="H")
@@ -16,11 +16,10 @@ def pca(V: np.ndarray, r: int, rng: np.random.Generator) -> Fit:
     Each column's largest entry is positive. Columns past V's shorter side are zero.
     """
     n, m = V.shape
-    if min(n, m) > max(DENSE_LIMIT, 20 * r):
-        from scipy.sparse.linalg import svds
+    if min(n, m) > max(DENSE_LIMIT, 8 * r):
+        from sklearn.utils.extmath import randomized_svd
 
-        U, values, _ = svds(V, r, rng=rng, return_singular_vectors="u")
-        U = U[:, np.argsort(-values)]
+        U = randomized_svd(V, r, n_oversamples=r + 20, n_iter=10, random_state=0)[0]
     elif n <= m:
         U = _leading(V, r)
     else:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import inner, multiply, narrowed, image_start
+from tasks.factorization.algebra import image_start, inner, multiply, narrowed
 from tasks.factorization.interface import Fit, algorithm
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 
@@ -21,13 +21,21 @@ def pnmf(
 
 
 def steps(V: np.ndarray, Wt: np.ndarray) -> Iterator[Step]:
-    """Rescale W to its best scale; then, with A = VVᵀW, W ← W ⊙ 2A / (WWᵀA + AWᵀW)."""
+    """Rescale W to its best scale; then, with A = VVᵀW, W ← W ⊙ 2A / (WWᵀA + AWᵀW).
+
+    That rule can swing for ever between two states. So once the error has risen, the multiplier's
+    cube root is taken instead, which damps the swing.
+    """
     total = inner(V, V)
+    least, damped = 1.0, False
     while True:
         H = Wt @ V
         At, HHt, WtW = H @ V.T, H @ H.T, Wt @ Wt.T
         explained = inner(H, H)
         square = explained / inner(HHt, WtW)
         scale = square**0.5
-        yield Step(scale * Wt.T, scale * H, 1 - square * explained / total)
-        Wt = multiply(Wt, 2 / scale * At, HHt @ Wt + WtW @ At)
+        error = 1 - square * explained / total
+        yield Step(scale * Wt.T, scale * H, error)
+        least, damped = min(least, error), damped or error > least + 1e-6
+        up, down = 2 * At, square * (HHt @ Wt + WtW @ At)
+        Wt = multiply(scale * Wt, *(np.cbrt([up, down]) if damped else (up, down)))

@@ -76,6 +76,12 @@ def test_pnmf_follows_its_formulas():
     np.testing.assert_allclose(last(pnmf.steps, V, W0.T).W, scaled, rtol=1e-3)
 
 
+def test_pnmf_settles_where_its_published_rule_swings():
+    fit = factorize(np.eye(9, 5), "pnmf", 14)
+    assert fit.converged
+    assert fit.errors[-1] < 0.01
+
+
 def test_the_stand_in_for_a_wide_v_has_the_same_second_moments():
     root = narrowed(V[:20], 4)
     assert root.shape == (20, 20)

@@ -46,7 +46,7 @@ def test_a_general_optimiser_finds_the_same_distance(x, s):
             constraints=constraints,
             tol=1e-10,
         )
-        for start in np.random.default_rng(1).random((8, d))
+        for start in np.eye(d) + 0.1 * np.random.default_rng(1).random((d, d))
     ]
     least = min(attempt.fun for attempt in attempts if feasible(attempt.x))
     assert np.sum((project(x, s, 1) - x) ** 2) == pytest.approx(least, abs=1e-6)
