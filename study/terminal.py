@@ -72,18 +72,20 @@ def show_plan(plan: "Plan") -> None:
 def show_leaders(results: "Results") -> None:
     from dashboards.leaders import leaders
 
+    best = leaders(results)
+    shown = best.groupby("dataset").head(max(2, MOST_ROWS // len(results.datasets)))
     rows = [
         (
             *(row.dataset, row.condition, row.setting, row.distance),
             f"{row.rate:.3f} ({row.low:.2f}-{row.high:.2f})",
             row.chosen_on,
         )
-        for row in leaders(results).itertuples()
+        for row in shown.itertuples()
     ]
     if rows:
         header = ("dataset", "condition", "best setting", "distance", "rate (95%)", "chosen on")
-        _table(header, rows[:MOST_ROWS])
-        _more(len(rows), "in the report")
+        _table(header, rows)
+        _more(len(best) - len(rows), "in the report")
         for name, facts in results.datasets.items():
             if facts.note:
                 say(f"{name}: {facts.note}", "dim")
@@ -95,7 +97,7 @@ def show_failures(results: "Results") -> None:
         say(f"{count(len(failed), 'trial')} failed; the next launch tries again:", "bold red")
     for _, row in failed.head(MOST_ROWS).iterrows():
         say(f"  {describe(row[['dataset', *results.axes, 'seed']].dropna())}: {row['cause']}")
-    _more(len(failed), "in results.csv")
+    _more(len(failed) - MOST_ROWS, "in results.csv")
 
 
 class Progress:
@@ -151,8 +153,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _more(rows: int, where: str) -> None:
-    if rows > MOST_ROWS:
-        say(f"  ... and {rows - MOST_ROWS:,} more {where}")
+    if rows > 0:
+        say(f"  ... and {rows:,} more {where}")
 
 
 def _some(values: Sequence[Any]) -> str:
