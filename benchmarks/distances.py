@@ -1,14 +1,12 @@
 """Time recognition on one thread: the paper's distances against SciPy, and `robust`."""
 
-import statistics
-import timeit
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import seconds
 from tasks.catalogue import distances
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
@@ -50,8 +48,8 @@ def _against_cdist(data_dir: Path | None, repeats: int) -> dict[str, float]:
     def ours() -> list[np.ndarray]:
         return [found.index for found in recognizer.match(test, chosen).values()]
 
-    theirs, mine = _seconds(scipy, repeats), _seconds(ours, repeats)
-    whole = _seconds(lambda: Recognizer(W, train, labels).match(test, chosen), repeats)
+    theirs, mine = seconds(scipy, repeats), seconds(ours, repeats)
+    whole = seconds(lambda: Recognizer(W, train, labels).match(test, chosen), repeats)
     return {
         "cdist_seconds": theirs,
         "seconds": mine,
@@ -65,8 +63,8 @@ def _robust(data_dir: Path | None, repeats: int) -> dict[str, float]:
     """Match occluded ORL. `from_scratch` shares out the work on the training images too."""
     W, train, labels, test = _problem("orl", data_dir)
     recognizer, chosen = Recognizer(W, train, labels), [distances()["robust"]]
-    prepared = _seconds(lambda: recognizer.match(test, chosen), repeats)
-    whole = _seconds(lambda: Recognizer(W, train, labels).match(test, chosen), repeats)
+    prepared = seconds(lambda: recognizer.match(test, chosen), repeats)
+    whole = seconds(lambda: Recognizer(W, train, labels).match(test, chosen), repeats)
     return {
         "ms_per_image": 1000 * prepared / len(test),
         "from_scratch_ms_per_image": 1000 * whole / len(test),
@@ -79,8 +77,3 @@ def _problem(name: str, data_dir: Path | None) -> tuple[np.ndarray, ...]:
     images = data.images[train]
     W = factorize(images.reshape(len(train), -1).T, "nmfsc", R, s_w=0.5).W
     return W, images, data.labels[train], occlude(data.images[test], Occlusion(), 0)
-
-
-def _seconds(run: Callable[[], object], repeats: int) -> float:
-    run()
-    return statistics.median(timeit.repeat(run, repeat=repeats, number=1))

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import commands
-from study.runner import cores
+from study.pool import cores
 from study.tracking import database
 
 TRIALS = 100

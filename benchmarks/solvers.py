@@ -5,9 +5,7 @@ checks and start included, each stopped at the first iteration within 1% of the 
 Kernels are already compiled and loaded, on both sides.
 """
 
-import statistics
 import time
-import timeit
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -18,6 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import solver_peers as peers
+from benchmarks import timing
 from benchmarks.cases import CASES, Case, matrix
 from tasks.factorization import coordinate
 from tasks.factorization.fitting import factorize
@@ -26,16 +25,6 @@ from tasks.factorization.interface import Fit
 Figures: TypeAlias = dict[str, Any]
 MARGIN = 1.01
 DATASETS = ("orl", "usps")
-
-
-def measure(data_dir: Path | None, repeats: int = 5, seconds: float = 20) -> dict[str, Figures]:
-    """Return all four comparisons. The peers alone take 18 to 26 times `seconds`."""
-    return {
-        "nmfsc": nmfsc(data_dir, repeats, seconds),
-        "modnmf": modnmf(data_dir, repeats, seconds),
-        "nmf": nmf(data_dir, repeats, seconds),
-        "sweep": sweep(data_dir, repeats),
-    }
 
 
 def nmfsc(data_dir: Path | None, repeats: int = 5, seconds: float = 20) -> Figures:
@@ -102,7 +91,7 @@ def _race_scikit_learn(V: np.ndarray, r: int, repeats: int, seconds: float) -> F
         errors = {s: np.array([*peers.scikit_learn_errors(V, r, s, seconds)]) for s in ("cd", "mu")}
         least = min(float(trace.min()) for trace in errors.values())
         times = {
-            solver: _median(partial(peers.scikit_learn(V, r, solver), count), repeats)
+            solver: timing.seconds(partial(peers.scikit_learn(V, r, solver), count), repeats)
             for solver, trace in errors.items()
             if (count := _iterations_to(trace, MARGIN * least))
         }
@@ -121,7 +110,10 @@ def _sweep(V: np.ndarray, repeats: int) -> Figures:
     with threadpool_limits(1):
         W, H, _ = next(islice(steps, 5, None))
         Wt = W.T
-        ours, theirs = _median(steps.__next__, 5 * repeats), _median(products, 5 * repeats)
+        ours, theirs = (
+            timing.seconds(steps.__next__, 5 * repeats),
+            timing.seconds(products, 5 * repeats),
+        )
     return {"seconds": ours, "product_seconds": theirs, "ratio": ours / theirs}
 
 
@@ -129,7 +121,7 @@ def _time_to(fit: Callable[..., Fit], target: float, repeats: int) -> Figures:
     """Return the iterations and seconds that `fit` needs to reach `target`; None if it can't."""
     for limit in 50, 200, 2000:
         if count := _iterations_to(np.asarray(fit(max_iter=limit, tol=0).errors), target):
-            seconds = _median(partial(fit, max_iter=count, tol=0), repeats)
+            seconds = timing.seconds(partial(fit, max_iter=count, tol=0), repeats)
             return {"iterations": count, "seconds": seconds}
     return {"iterations": None, "seconds": None}
 
@@ -150,10 +142,6 @@ def _trace(fit: Callable[..., Fit]) -> peers.Trace:
 
 def _thinned(trace: peers.Trace) -> peers.Trace:
     return [trace[int(i) - 1] for i in np.unique(np.geomspace(1, len(trace), 60).round())]
-
-
-def _median(run: Callable[[], object], repeats: int) -> float:
-    return statistics.median(timeit.repeat(run, repeat=repeats, number=1))
 
 
 def _ratio(peer_seconds: float, ours: Figures) -> float:

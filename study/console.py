@@ -1,6 +1,8 @@
 """What every command shares: its options and how it ends. Nothing here is slow to import."""
 
+import atexit
 import functools
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -33,6 +35,9 @@ def command(function: Callable[..., int | None]) -> click.Command:
 
     @functools.wraps(function)
     def guarded(**arguments: Any) -> None:
+        # Python's defaults spend a tenth of the imports' time, and a second at exit, on collecting.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             status = function(**arguments)
         except BrokenPipeError:

@@ -1,16 +1,11 @@
 """`python -m study.launch`: run a study."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from study import interrupts
 from study.console import INTERRUPTED, TRIAL_FAILED, command, out_option, tracking_option
-
-if TYPE_CHECKING:
-    from study.plan import Plan
-    from study.runner import Resources
 
 
 @command
@@ -67,45 +62,16 @@ def main(
         terminal.show_plan(plan)
         return 0
     try:
-        from study.runner import Resources
+        from study.pool import Resources
+        from study.runner import run
 
-        return _launch(plan, out, data_dir, tracking_uri, Resources(workers, address))
+        succeeded = run(plan, out, data_dir, tracking_uri, Resources(workers, address))
     except KeyboardInterrupt:
         terminal.say(
             "Interrupted. Finished trials are kept; run the same command to go on.", "bold"
         )
         return INTERRUPTED
-
-
-def _launch(
-    plan: "Plan", out: Path, data_dir: Path | None, uri: str | None, resources: "Resources"
-) -> int:
-    from study import publish, results, runner, terminal
-    from study.tracking.connection import connect
-    from study.tracking.writer import Writer
-
-    name = plan.config.settings.name
-    datasets = runner.load_datasets(plan, data_dir)
-    with runner.exclusive(out / name), connect(out, uri, create=True) as connection:
-        writer = Writer(connection, name, terminal.say)
-        schedule = runner.begin(plan, datasets, writer)
-        left = len(plan) - schedule.reused
-        total = terminal.count(len(plan), "trial")
-        terminal.say(f"{name}: {total}, {schedule.reused:,} reused, {left:,} to run", "bold")
-        try:
-            if not schedule.done:
-                with (
-                    terminal.Progress(len(plan), schedule) as progress,
-                    runner.open_pool(plan, datasets, resources, schedule.width) as pool,
-                ):
-                    runner.drive(schedule, pool, writer, progress)
-        except KeyboardInterrupt:
-            results.save_table(results.gather(writer.store, writer.records), out / name)
-            raise
-        if not schedule.done:
-            terminal.say("Stopped early, since every trial so far has failed.", "bold red")
-        publish.publish(writer.store, writer.records)
-    return TRIAL_FAILED if schedule.failed else 0
+    return 0 if succeeded else TRIAL_FAILED
 
 
 if __name__ == "__main__":

@@ -41,6 +41,12 @@ class Plan:
         """The search's trials, and the refit of the best of them."""
         return self.config.settings.search.trials + 1
 
+    @property
+    def width(self) -> int:
+        """How many trials can run at once."""
+        search = self.config.settings.search
+        return len(self.grid) + len(self.cells) * min(search.batch, search.trials)
+
     def __len__(self) -> int:
         return len(self.grid) + len(self.cells) * self.trials_per_cell
 

@@ -1,10 +1,14 @@
-"""What a pool of workers does, and the pool that is just the calling process."""
+"""Open a pool of workers: Ray actors, or just the calling process."""
 
+import os
 import signal
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Protocol
 
+from study.plan import Plan
 from study.records import Outcome
 from study.schedule import Schedule
 from study.worker import Worker
@@ -23,6 +27,42 @@ class Pool(Protocol):
 
     def collect(self) -> list[Outcome]:
         """Return the jobs that have ended, after waiting a moment for one."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where trials run. No `workers` means one for each core; no `address`, this machine."""
+
+    workers: int | None
+    address: str | None
+
+
+@contextmanager
+def open_pool(
+    plan: Plan, datasets: Mapping[str, Dataset], resources: Resources, width: int
+) -> Iterator[Pool]:
+    """Start the workers. `width` is the most that the plan can use."""
+    time_limit = plan.config.settings.time_limit
+    if resources.workers == 0:
+        yield InlinePool(datasets, time_limit)
+        return
+    from study.cluster import session
+
+    most = min(resources.workers or width, width)
+    if resources.address in (None, "local"):
+        most = most if resources.workers else min(most, cores())
+        ray = session.local(most)
+    else:
+        ray = session.joined(str(resources.address))
+    with ray as environment:
+        from study.cluster.actors import ActorPool
+
+        yield ActorPool(datasets, environment, most, time_limit)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def overtime(limit: float) -> Result:

@@ -54,6 +54,7 @@ class Record:
 
     id: str
     run_id: str
+    artifact_uri: str
     stage: str
     cell: str | None
     number: int | None

@@ -1,33 +1,64 @@
 """Run a plan: load the data, replay what is stored, and compute and log the rest."""
 
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import psutil
 from filelock import FileLock, Timeout
 
 from dashboards.mlflow_views import experiment_tags
 from study import interrupts, terminal
 from study.plan import Plan
-from study.pool import InlinePool, Pool
+from study.pool import Pool, Resources, open_pool
 from study.records import Manifest
 from study.schedule import Schedule
-from study.tracking.writer import Writer
+from study.tracking import database
 from tasks.data import sources
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 from tasks.identity import digest
 
+if TYPE_CHECKING:
+    from study.tracking.writer import Writer
 
-@dataclass(frozen=True)
-class Resources:
-    """Where trials run. No `workers` means one for each core; no `address`, this machine."""
 
-    workers: int | None
-    address: str | None
+def run(
+    plan: Plan, out: Path, data_dir: Path | None, uri: str | None, resources: Resources
+) -> bool:
+    """Run what is missing and publish the results. Return whether no trial failed."""
+    name = plan.config.settings.name
+    datasets = _load_datasets(plan, data_dir)
+    with exclusive(out / name), ExitStack() as store, ExitStack() as working:
+        progress = working.enter_context(terminal.Progress(len(plan)))
+        pool = None
+        if not (uri or (out / database.DATABASE).exists()):  # There is nothing to reuse.
+            with database.being_created(out):
+                pool = working.enter_context(open_pool(plan, datasets, resources, plan.width))
+
+        from study import publish, results  # Importing MLflow overlaps the workers' start.
+        from study.tracking.connection import connect
+        from study.tracking.writer import Writer
+
+        writer = Writer(store.enter_context(connect(out, uri, create=True)), name, terminal.say)
+        schedule = _begin(plan, datasets, writer)
+        try:
+            if not schedule.done:
+                pool = pool or working.enter_context(
+                    open_pool(plan, datasets, resources, schedule.width)
+                )
+                _drive(schedule, pool, writer, progress)
+        except KeyboardInterrupt:
+            results.save_table(results.gather(writer.store, writer.records), out / name)
+            raise
+        progress.stop()
+        with ThreadPoolExecutor(1) as thread:  # Ray takes a second to stop.
+            stopped = thread.submit(working.close)
+            publish.publish(writer.store, writer.records)
+            stopped.result()
+    return not schedule.failed
 
 
 @contextmanager
@@ -44,7 +75,7 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
 
 
-def load_datasets(plan: Plan, data_dir: Path | None) -> dict[str, Dataset]:
+def _load_datasets(plan: Plan, data_dir: Path | None) -> dict[str, Dataset]:
     """Load each dataset once, and check that those with a search can spare validation images."""
     datasets = {
         name: sources.load(source, data_dir, terminal.say)
@@ -56,7 +87,7 @@ def load_datasets(plan: Plan, data_dir: Path | None) -> dict[str, Dataset]:
     return datasets
 
 
-def begin(plan: Plan, datasets: Mapping[str, Dataset], writer: Writer) -> Schedule:
+def _begin(plan: Plan, datasets: Mapping[str, Dataset], writer: "Writer") -> Schedule:
     """Find what is left to do, and store the plan."""
     config = plan.config
     schedule = Schedule(plan, datasets, writer.records)
@@ -79,33 +110,12 @@ def begin(plan: Plan, datasets: Mapping[str, Dataset], writer: Writer) -> Schedu
     )
     _note_searches(schedule, writer)
     writer.begin(manifest, datasets, tags)
+    total, left = terminal.count(len(plan), "trial"), len(plan) - schedule.reused
+    terminal.say(f"{config.settings.name}: {total}, {schedule.reused:,} reused, {left:,} to run")
     return schedule
 
 
-@contextmanager
-def open_pool(
-    plan: Plan, datasets: Mapping[str, Dataset], resources: Resources, width: int
-) -> Iterator[Pool]:
-    """Start the workers. `width` is the most that the plan can use."""
-    time_limit = plan.config.settings.time_limit
-    if resources.workers == 0:
-        yield InlinePool(datasets, time_limit)
-        return
-    from study.cluster import session
-
-    most = resources.workers
-    if resources.address in (None, "local"):
-        most = min(most or cores(), width)
-        ray = session.local(most)
-    else:
-        ray = session.joined(str(resources.address))
-    with ray as environment:
-        from study.cluster.actors import ActorPool
-
-        yield ActorPool(datasets, environment, most, time_limit)
-
-
-def drive(schedule: Schedule, pool: Pool, writer: Writer, progress: terminal.Progress) -> None:
+def _drive(schedule: Schedule, pool: Pool, writer: "Writer", progress: terminal.Progress) -> None:
     """Run the schedule to its end. Workers get their next jobs before the last ones are logged."""
     pool.feed(schedule)
     while not (schedule.done or schedule.hopeless):
@@ -119,14 +129,11 @@ def drive(schedule: Schedule, pool: Pool, writer: Writer, progress: terminal.Pro
                 writer.log(outcome, search.cell.axes if search else None)
             _note_searches(schedule, writer)
         progress.show(schedule, pool.workers)
+    if not schedule.done:
+        terminal.say("Stopped early, since every trial so far has failed.", "bold red")
 
 
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1
-
-
-def _note_searches(schedule: Schedule, writer: Writer) -> None:
+def _note_searches(schedule: Schedule, writer: "Writer") -> None:
     while schedule.changed:
         id = schedule.changed.pop()
         writer.note_search(id, schedule.searches[id].trials)

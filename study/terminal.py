@@ -103,8 +103,8 @@ def show_failures(results: "Results") -> None:
 class Progress:
     """A bar on a terminal, and a line now and then in a log. Time left goes by the jobs' costs."""
 
-    def __init__(self, total: int, schedule: "Schedule") -> None:
-        self._total, self._work = total, schedule.work_left
+    def __init__(self, total: int) -> None:
+        self._total, self._work = total, 0.0
         self._started: float | None = None
         self._logged = time.monotonic()
         self._bar = rich.progress.Progress(
@@ -116,20 +116,24 @@ class Progress:
             refresh_per_second=4,
             disable=not console.is_terminal,
         )
-        self._task = self._bar.add_task("starting the workers", total=1)
+        self._task = self._bar.add_task("starting", total=1)
 
     def __enter__(self) -> Self:
         self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         if console.is_terminal:
             self._bar.stop()
 
     def show(self, schedule: "Schedule", workers: int) -> None:
         now = time.monotonic()
         self._started = self._started or (now if workers else None)
-        share = max(0.0, 1 - schedule.work_left / self._work)
+        self._work = max(self._work, left := schedule.work_left, 1)
+        share = 1 - left / self._work
         parts = [
             f"{schedule.reused + schedule.succeeded + schedule.failed:,}/{self._total:,} trials"
         ]

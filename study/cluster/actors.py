@@ -50,7 +50,7 @@ class ActorPool:
         self,
         datasets: Mapping[str, Dataset],
         environment: Mapping[str, str],
-        most: int | None,
+        most: int,
         time_limit: float | None,
     ) -> None:
         self._datasets = {name: ray.put(dataset) for name, dataset in datasets.items()}
@@ -60,6 +60,7 @@ class ActorPool:
         self._retries: list[Job] = []
         self._lost_on: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
         self._bad_starts, self._paused_until = 0, 0.0
+        self._resize(most)
 
     @property
     def workers(self) -> int:
@@ -72,8 +73,7 @@ class ActorPool:
                     dataset = self._datasets[job.trial.axes["dataset"]]
                     slot.call = slot.actor.run.remote(job.trial, dataset)
                     slot.job, slot.since = job, time.monotonic()
-            width = schedule.width
-            self._resize(min(width, self._most or width, self.workers + MOST_WAITING))
+            self._resize(schedule.width)
 
     def collect(self) -> list[Outcome]:
         calls = {slot.call: slot for slot in self._slots if slot.call is not None}
@@ -85,7 +85,8 @@ class ActorPool:
         outcomes += [self._stop_if_late(calls[call]) for call in running]
         return [outcome for outcome in outcomes if outcome]
 
-    def _resize(self, wanted: int) -> None:
+    def _resize(self, width: int) -> None:
+        wanted = min(width, self._most, self.workers + MOST_WAITING)
         idle = [slot for slot in self._slots if slot.job is None]
         idle.sort(key=lambda slot: slot.node is not None)  # Those still starting go first.
         for slot in idle[: max(0, len(self._slots) - wanted)]:

@@ -88,8 +88,7 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
                 interrupts.install()
         yield
     finally:
-        with interrupts.deferred():
-            ray.shutdown()
+        ray.shutdown()
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """The embedded store: `OUT/mlflow.db`, with the artifacts in `OUT/mlartifacts`."""
 
+import os
 import sqlite3
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -37,6 +40,18 @@ def prepare(out: Path, *, create: bool) -> str:
         _set_journal(path)
         _relocate(path)
     return uri(path)
+
+
+@contextmanager
+def being_created(out: Path) -> Iterator[None]:
+    """Have another process create the store meanwhile. If it fails, `prepare` will say why."""
+    command = [sys.executable, "-m", __name__, out.resolve()]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        except BaseException:
+            process.kill()
+            raise
 
 
 def checkpoint(out: Path) -> None:
@@ -101,3 +116,8 @@ def _relocate(path: Path) -> None:
                         f" WHERE substr({column}, 1, length(:old)) = :old",
                         {"root": f"{root}/", "old": f"{former}/"},
                     )
+
+
+if __name__ == "__main__":
+    prepare(Path(sys.argv[1]), create=True)
+    os._exit(0)  # Unloading MLflow would take half a second.

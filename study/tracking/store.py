@@ -98,8 +98,7 @@ class Store:
         return self.datasets[key]
 
     def artifact(self, record: Record, name: str, reader: Callable[[Path], Content]) -> Content:
-        uri = self.client.get_run(record.run_id).info.artifact_uri
-        return read(self.repository(uri), name, reader)
+        return read(self.repository(record.artifact_uri), name, reader)
 
     def history(self, record: Record, metric: str) -> dict[int, float]:
         points = self.client.get_metric_history(record.run_id, metric)
@@ -122,6 +121,7 @@ def to_record(run: Run) -> Record | None:
     return Record(
         id=tags[TRIAL_TAG],
         run_id=run.info.run_id,
+        artifact_uri=run.info.artifact_uri,
         node=tags.get(NODE_TAG, ""),
         metrics=run.data.metrics,
         cause=tags.get(CAUSE_TAG, "unknown") if run.info.status == "FAILED" else None,

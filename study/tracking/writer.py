@@ -145,12 +145,12 @@ class Writer:
         started = now - round(1000 * metrics.get("seconds", 0))
 
         run = self._client.create_run(self._id, started, tags, describe(job.trial.axes) + suffix)
-        run_id = run.info.run_id
+        run_id, uri = run.info.run_id, run.info.artifact_uri
         self._client.log_batch(run_id, points, _params(job.trial.axes, job.stage))
-        _upload(self.store.repository(run.info.artifact_uri), result.files)
+        _upload(self.store.repository(uri), result.files)
         self._client.set_terminated(run_id, "FAILED" if cause else "FINISHED", now)
         self.records[job.id] = Record(
-            job.id, run_id, node=outcome.node, metrics=metrics, cause=cause, **description
+            job.id, run_id, uri, node=outcome.node, metrics=metrics, cause=cause, **description
         )
 
     def _parent(self, search: str, axes: Mapping[str, Any]) -> str:

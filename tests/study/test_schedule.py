@@ -23,7 +23,7 @@ def play(*overrides, workers=1, seed=0, stored=(), stop=None, measure=score):
     """Run a schedule whose workers finish in a random order. Return it, and its jobs."""
     records = {
         job.id: Record(
-            job.id, "", job.stage, job.cell, job.number, {}, [], "", "", score(job), None
+            job.id, "", "", job.stage, job.cell, job.number, {}, [], "", "", score(job), None
         )
         for job in stored
     }

@@ -1,0 +1,11 @@
+"""The one way in which calls are timed."""
+
+import statistics
+import timeit
+from collections.abc import Callable
+
+
+def seconds(run: Callable[[], object], repeats: int) -> float:
+    """Return the median of `repeats` calls, after one that is not timed."""
+    run()
+    return statistics.median(timeit.repeat(run, repeat=repeats, number=1))
