@@ -6,6 +6,7 @@ last one's, divided by the runs between them, so start-up counts on neither side
 """
 
 import multiprocessing
+import os
 import sqlite3
 import statistics
 import tempfile
@@ -42,6 +43,8 @@ def measure(repeats: int) -> dict[str, Any]:
             peer = multiprocessing.get_context("spawn").Process(target=_tune, args=[folder])
             peer.start()
             peer.join()
+            if peer.exitcode:
+                raise RuntimeError("Ray Tune did not run; is ray[tune] installed?")
             tune.append(_milliseconds(folder / "tune"))
     return {
         "ours_ms": statistics.median(ours),
@@ -71,6 +74,7 @@ def _tune(folder: Path) -> None:
     (folder / "tune").mkdir()
     uri = database.prepare(folder / "tune", create=True)
 
+    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # So that verbose=0 holds.
     with session.local(cores()):
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback

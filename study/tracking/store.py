@@ -8,20 +8,19 @@ Besides its runs, a study's experiment has these artifacts of its own:
 """
 
 import json
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from dashboards.mlflow_views import link
 from study.records import Manifest, Record
 from study.tracking.connection import Connection, without_password
+from study.tracking.files import Content, read
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 
@@ -29,8 +28,6 @@ TRIAL_TAG, SEARCH_TAG, DESCRIPTION_TAG = "study.trial", "study.search", "study.d
 NODE_TAG, CAUSE_TAG = "node", "cause"
 MANIFEST, SEARCHES, DATASETS = "study/manifest.json", "study/searches", "study/datasets"
 PAGE = 1000
-
-Content = TypeVar("Content")
 
 
 class Store:
@@ -103,14 +100,6 @@ class Store:
     def history(self, record: Record, metric: str) -> dict[int, float]:
         points = self.client.get_metric_history(record.run_id, metric)
         return dict(sorted((point.step, point.value) for point in points))
-
-
-def read(repository: ArtifactRepository, name: str, reader: Callable[[Path], Content]) -> Content:
-    """Pass an artifact to `reader`, as a local file."""
-    if isinstance(repository, LocalArtifactRepository):
-        return reader(Path(repository.artifact_dir, name))
-    with tempfile.TemporaryDirectory() as folder:
-        return reader(Path(repository.download_artifacts(name, folder)))
 
 
 def to_record(run: Run) -> Record | None:

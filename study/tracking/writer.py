@@ -2,24 +2,21 @@
 
 import json
 import platform
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Experiment, Metric, Param, Run
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from study import interrupts
 from study.records import CURVE, FORMAT, Manifest, Outcome, Record, describe
-from study.tracking import database, store
+from study.tracking import database, files, store
 from study.tracking.connection import FAULTS, FORMAT_TAG, Connection, check_format, reason
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
@@ -50,7 +47,7 @@ class Writer:
             key = manifest.datasets[name]
             file = f"{store.DATASETS}/{key}.npz"
             if file not in held or not self._is_current(key, dataset):
-                _upload(self.store.files, {file: dataset.save})
+                files.write(self.store.files, {file: dataset.save})
             self.store.datasets[key] = dataset
         self._put_json(store.MANIFEST, asdict(manifest))
         for key, value in {**tags, "study.launched": str(time.time())}.items():
@@ -147,7 +144,7 @@ class Writer:
         run = self._client.create_run(self._id, started, tags, describe(job.trial.axes) + suffix)
         run_id, uri = run.info.run_id, run.info.artifact_uri
         self._client.log_batch(run_id, points, _params(job.trial.axes, job.stage))
-        _upload(self.store.repository(uri), result.files)
+        files.write(self.store.repository(uri), result.files)
         self._client.set_terminated(run_id, "FAILED" if cause else "FINISHED", now)
         self.records[job.id] = Record(
             job.id, run_id, uri, node=outcome.node, metrics=metrics, cause=cause, **description
@@ -162,7 +159,7 @@ class Writer:
         return self._parents[search]
 
     def _put_json(self, name: str, content: object) -> None:
-        _upload(self.store.files, {name: json.dumps(content).encode()})
+        files.write(self.store.files, {name: json.dumps(content).encode()})
 
 
 def _experiment(connection: Connection, name: str) -> Experiment:
@@ -181,21 +178,6 @@ def _experiment(connection: Connection, name: str) -> Experiment:
     return client.get_experiment(
         client.create_experiment(name, location, {FORMAT_TAG: str(FORMAT)})
     )
-
-
-def _upload(
-    repository: ArtifactRepository, files: Mapping[str, bytes | Callable[[Path], None]]
-) -> None:
-    """Store files, given as their content or as a function that writes them."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            parent, _, base = name.rpartition("/")
-            path = Path(folder, base)
-            if isinstance(content, bytes):
-                path.write_bytes(content)
-            else:
-                content(path)
-            repository.log_artifact(str(path), parent or None)
 
 
 def _params(axes: Mapping[str, Any], stage: str) -> list[Param]:
