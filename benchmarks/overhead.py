@@ -21,7 +21,7 @@ from study.pool import cores
 from study.tracking import database
 
 TRIALS = 100
-SETTINGS = (f"plugins={commands.IDLE}", "algorithm=idle", "r=4", "name=idle", "grid=[{}]")
+SETTINGS = (f"plugins={commands.IDLE}", "algorithm=idle", "name=idle", "grid=[{}]")
 PAPER_DISTANCES = "distances=[euclidean, diffusion, riemannian, arc]"
 
 
@@ -37,7 +37,7 @@ def measure(repeats: int) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             ranges = "a={low: 0, high: 1}", "b={low: 0, high: 1}", f"search.trials={TRIALS}"
-            study = *SETTINGS, PAPER_DISTANCES, tiny_dataset(folder), *ranges
+            study = *SETTINGS, "r=4", PAPER_DISTANCES, tiny_dataset(folder), *ranges
             commands.run("launch", *study, "--out", folder / "ours")
             ours.append(_milliseconds(folder / "ours"))
             peer = multiprocessing.get_context("spawn").Process(target=_tune, args=[folder])

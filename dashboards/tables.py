@@ -65,7 +65,9 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = table.rename(columns=_safe)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
         safe[name] = pd.Series(map(_safe, safe[name]), index=safe.index, dtype=object)
-    safe.to_csv(path, index=False, errors="backslashreplace")
+    draft = path.with_name(f".{path.name}.part")  # A full disk must not cut the last one short.
+    safe.to_csv(draft, index=False, errors="backslashreplace")
+    draft.replace(path)
 
 
 def _safe(value: object) -> object:

@@ -25,14 +25,15 @@ def check() -> None:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Put off an interrupt until the block ends or calls `check`. A second one can't wait."""
+    """Put off an interrupt until the outermost block ends or calls `check`, but not a second."""
     global _deferring
     before, _deferring = _deferring, True
     try:
         yield
     finally:
         _deferring = before
-    check()
+    if not before:
+        check()
 
 
 def _handle(number: int, frame: FrameType | None) -> None:

@@ -1,8 +1,6 @@
 """Open a pool of workers: Ray actors, or just the calling process."""
 
-import os
 import signal
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,8 +59,10 @@ def open_pool(
 
 
 def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """The cores that this process may use, within a container's quota too."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def overtime(limit: float) -> Result:

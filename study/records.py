@@ -50,7 +50,13 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Record:
-    """A trial as the store holds it. A failed one has a `cause`."""
+    """A trial as the store holds it.
+
+    Attributes:
+        data: The key of its stored dataset.
+        files: The size of each of its artifacts.
+        cause: Why it failed, or None if it finished.
+    """
 
     id: str
     run_id: str
@@ -61,6 +67,7 @@ class Record:
     axes: Mapping[str, Any]
     distances: list[str]
     data: str
+    files: Mapping[str, int]
     node: str
     metrics: Mapping[str, float]
     cause: str | None

@@ -43,17 +43,9 @@ def gather(store: Store, stored: Mapping[str, Record]) -> Results:
         for condition in conditions
         for distance in manifest.distances
     ]
-    rows = [
-        {
-            **r.metrics,
-            **r.axes,
-            **vars(r),
-            "trial": r.id,
-            "status": "failed" if r.cause else "finished",
-        }
-        for r in records
-    ]
-    table = pd.DataFrame(rows, columns=[*LEADING, *further, *MEASURED, *rates, *TRAILING])
+    table = pd.DataFrame(
+        map(_row, records), columns=[*LEADING, *further, *MEASURED, *rates, *TRAILING]
+    )
     table = table.astype(dict.fromkeys(("s_w", "s_h", *MEASURED, *rates), float))
     return Results(
         name=store.experiment.name,
@@ -75,3 +67,9 @@ def save_table(results: Results, folder: Path) -> Path:
     whole = dict.fromkeys(("r", "seed", "iterations", "converged", "number"), "Int64")
     write_csv(results.table.astype(whole), path := folder / "results.csv")
     return path
+
+
+def _row(record: Record) -> dict[str, object]:
+    facts = {name: getattr(record, name) for name in ("stage", *TRAILING)}
+    status = "failed" if record.cause else "finished"
+    return {**record.metrics, **record.axes, **facts, "trial": record.id, "status": status}

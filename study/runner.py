@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,7 +39,7 @@ def run(
                 pool = working.enter_context(open_pool(plan, datasets, resources, plan.width))
 
         from study import publish, results  # Importing MLflow overlaps the workers' start.
-        from study.tracking.connection import connect
+        from study.tracking.connection import FAULTS, connect
         from study.tracking.writer import Writer
 
         writer = Writer(store.enter_context(connect(out, uri, create=True)), name, terminal.say)
@@ -51,7 +51,8 @@ def run(
                 )
                 _drive(schedule, pool, writer, progress)
         except KeyboardInterrupt:
-            results.save_table(results.gather(writer.store, writer.records), out / name)
+            with suppress(*FAULTS):  # The store may be what it was waiting for.
+                results.save_table(results.gather(writer.store, writer.records), out / name)
             raise
         progress.stop()
         with ThreadPoolExecutor(1) as thread:  # Ray takes a second to stop.

@@ -88,17 +88,12 @@ class Schedule:
 
     @property
     def hopeless(self) -> bool:
-        """Whether all trials have failed, among them one of each algorithm and dataset."""
-        return (
-            self._all_failed
-            and self.failed >= GIVE_UP_AFTER
-            and not self.done
-            and all(self._suspects[_kind(job)] for *_, job in self._ready)
-        )
+        """Whether the rest is given up, and no running trial can change that."""
+        return self._giving_up and 0 < self._open == len(self._ready)
 
     def take(self) -> Job | None:
         """Hand out the next job, if one is ready."""
-        if not self._ready:
+        if not self._ready or self._giving_up:
             return None
         if self._all_failed:  # Look for one that works: the shortest, and least like the failures.
             entry = min(self._ready, key=lambda e: (self._suspicion(e[2]), e[2].cost))
@@ -123,6 +118,12 @@ class Schedule:
     @property
     def _all_failed(self) -> bool:
         return self.failed > 0 and self.succeeded == self.reused == 0
+
+    @property
+    def _giving_up(self) -> bool:
+        """Whether all trials have failed, among them one of each algorithm on each dataset."""
+        enough = self._all_failed and self.failed >= GIVE_UP_AFTER
+        return enough and all(self._suspects[_kind(job)] for *_, job in self._ready)
 
     def _suspicion(self, job: Job) -> tuple[bool, int]:
         alike = sum(self._suspects[pair] for pair in job.trial.axes.items())

@@ -43,7 +43,9 @@ def pack(
     }
     rates = [name for name in hits if name.startswith("rr/")]
     arrays: dict = {"train": train, "rates": rates, "hits": [hits[name] for name in rates]}
-    np.savez(buffers[DETAILS], **arrays, **({} if H is None else {"H": H}))
+    if H is not None:
+        arrays["H"] = H
+    np.savez(buffers[DETAILS], **arrays)
     if W is not None:
         np.save(buffers[BASIS], W)
         _mosaic(W, shape).save(buffers[PICTURE], "png", compress_level=1)

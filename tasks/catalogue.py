@@ -98,7 +98,7 @@ def _execute(plugin: Plugin) -> ModuleType:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == name]
         where = f"{name}, line {frames[-1].lineno}" if frames else name
         raise InputError(f"plugin {where}: {type(error).__name__}: {error}") from None
-    if not (_defined(module, Algorithm) or _defined(module, Distance)):
+    if not any(isinstance(value, Algorithm | Distance) for value in vars(module).values()):
         raise InputError(
             f"plugin {name} defines no algorithm or distance; each needs a name, "
             "as in @algorithm('mine')"

@@ -77,7 +77,7 @@ def _measure(trial: Trial, dataset: Dataset) -> Result:
     started = time.perf_counter()
     axes, seed = trial.axes, trial.axes["seed"]
     train, test = dataset.split(seed)
-    exams = [("rr", test, [(seed, TEST_STREAM)])]
+    exams: list[tuple[str, np.ndarray, list[Any]]] = [("rr", test, [(seed, TEST_STREAM)])]
     if trial.validation:
         train, held_out = dataset.hold_out(train, trial.validation.share, seed)
         streams = [(seed, VALIDATION_STREAM, k) for k in range(trial.validation.repeats)]
@@ -128,7 +128,8 @@ def _with_clean(occlusions: Mapping[str, Occlusion]) -> list[tuple[str, Occlusio
 def _shown(images: np.ndarray, occlusion: Occlusion | None, seeds: list[Any]) -> np.ndarray:
     if occlusion is None:
         return images
-    return np.concatenate([occlude(images, occlusion, seed) for seed in seeds])
+    versions = [occlude(images, occlusion, seed) for seed in seeds]
+    return versions[0] if len(seeds) == 1 else np.concatenate(versions)
 
 
 def _thin(errors: np.ndarray) -> dict[int, float]:

@@ -9,7 +9,7 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from study import interrupts
+from study import interrupts, terminal
 from study.pool import overtime
 from study.records import Job, Outcome
 from study.schedule import Schedule
@@ -23,7 +23,7 @@ ATTEMPTS = 4
 POLL_SECONDS = 0.2
 MOST_WAITING = 256
 """Actors that have no CPU yet. They start when a node joins, and an autoscaler sees them."""
-BAD_STARTS, BAD_START_PAUSE = 5, 30.0
+BAD_STARTS, BAD_START_PAUSE = 8, 30.0
 
 
 class Actor(Worker):
@@ -60,6 +60,7 @@ class ActorPool:
         self._retries: list[Job] = []
         self._lost_on: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
         self._bad_starts, self._paused_until = 0, 0.0
+        self._complaint: str | None = None
         self._resize(most)
 
     @property
@@ -91,7 +92,7 @@ class ActorPool:
         idle.sort(key=lambda slot: slot.node is not None)  # Those still starting go first.
         for slot in idle[: max(0, len(self._slots) - wanted)]:
             self._drop(slot)
-        while len(self._slots) < wanted and time.monotonic() >= self._paused_until:
+        while len(self._slots) < wanted and self._may_start():
             actor = self._class.remote()
             start = actor.start.remote(identity.sources(), self._environment)
             self._slots.append(Slot(actor, start))
@@ -119,7 +120,7 @@ class ActorPool:
             return None
         if job:
             return Outcome(job, value, str(slot.node))
-        slot.node, self._bad_starts = value, 0
+        slot.node, self._bad_starts, self._complaint = value, 0, None
         return None
 
     def _lose(self, job: Job, node: str, error: RayError) -> Outcome | None:
@@ -135,15 +136,22 @@ class ActorPool:
         if isinstance(error, RayTaskError) and isinstance(error.cause, InputError):
             raise InputError(str(error.cause))
         self._bad_starts += 1
-        if self._bad_starts < BAD_STARTS:
-            return
-        if not self.workers and all(slot.call is None for slot in self._slots):
+        if self._bad_starts == BAD_STARTS:
             reason = str(error).strip().splitlines()[-1]
-            raise InputError(
-                f"no worker could start ({reason}); install this project's dependencies on every "
+            self._complaint = (
+                f"workers fail to start ({reason}); install this project's dependencies on every "
                 "node, in the Python that runs `ray start`"
             )
-        self._paused_until = time.monotonic() + BAD_START_PAUSE
+            self._paused_until = time.monotonic() + BAD_START_PAUSE
+
+    def _may_start(self) -> bool:
+        """After bad starts, give sound nodes time to bring up a worker, and else give up."""
+        if self._complaint and (time.monotonic() > self._paused_until or not self._slots):
+            if not self.workers:
+                raise InputError(self._complaint)
+            terminal.say(self._complaint)
+            self._complaint, self._bad_starts = None, 0
+        return self._complaint is None
 
     def _stop_if_late(self, slot: Slot) -> Outcome | None:
         if slot.job and self._time_limit and time.monotonic() - slot.since > self._time_limit:

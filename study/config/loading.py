@@ -72,6 +72,7 @@ def load(arguments: Sequence[str]) -> Config:
     for entry in axes.entries("grid", settings.grid):
         _refuse_unknown(entry, known, " in a grid block")
         given = {"dataset": "digits", "algorithm": "nmfsc", **content, **entry}
+        given |= {axis: [] for axis in FIXED_AXES if axis in given and given[axis] is None}
         datasets = _datasets(given["dataset"], folder("dataset"), sources)
         for name in _pick("algorithm", given["algorithm"], algorithms):
             blocks.append(_block(datasets, algorithms[name], chosen, given))

@@ -45,7 +45,7 @@ def prepare(out: Path, *, create: bool) -> str:
 @contextmanager
 def being_created(out: Path) -> Iterator[None]:
     """Have another process create the store meanwhile. If it fails, `prepare` will say why."""
-    command = [sys.executable, "-m", __name__, out.resolve()]
+    command = [sys.executable, "-m", __name__, str(out.resolve())]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             yield

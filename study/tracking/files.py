@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 Content = TypeVar("Content")
 Files = Mapping[str, bytes | Callable[[Path], None]]
@@ -18,6 +19,17 @@ def read(repository: ArtifactRepository, name: str, reader: Callable[[Path], Con
         return reader(Path(repository.artifact_dir, name))
     with tempfile.TemporaryDirectory() as folder:
         return reader(Path(repository.download_artifacts(name, folder)))
+
+
+def intact(uri: str, sizes: Mapping[str, int]) -> bool:
+    """Return whether the artifacts at `uri` have these sizes. A server's are taken on trust."""
+    if not uri.startswith("file:"):
+        return True
+    folder = local_file_uri_to_path(uri)
+    try:
+        return all(Path(folder, name).stat().st_size == size for name, size in sizes.items())
+    except FileNotFoundError:
+        return False
 
 
 def write(repository: ArtifactRepository, files: Files) -> None:

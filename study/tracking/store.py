@@ -20,7 +20,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from dashboards.mlflow_views import link
 from study.records import Manifest, Record
 from study.tracking.connection import Connection, without_password
-from study.tracking.files import Content, read
+from study.tracking.files import Content, intact, read
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 
@@ -63,8 +63,18 @@ class Store:
         """Return each trial's record, by its identity."""
         records: dict[str, Record] = {}
         for run in self.runs():
-            keep(records, run)
+            self.keep(records, run)
         return records
+
+    def keep(self, records: dict[str, Record], run: Run) -> None:
+        """Add a run to `records`, where a finished run counts before any failed one.
+
+        A power cut can leave a finished run with empty files, and such a run doesn't count.
+        """
+        if (record := to_record(run)) and intact(record.artifact_uri, record.files):
+            known = records.setdefault(record.id, record)
+            if known.cause and not record.cause:
+                records[record.id] = record
 
     def record(self, run_id: str) -> Record:
         """Return the record of one finished trial."""
@@ -79,12 +89,18 @@ class Store:
                 f"{self.experiment.name} has no run {run_id}; see run_id in results.csv"
             )
         record = to_record(run)
-        if not record or record.cause:
+        if not record or record.cause or not intact(record.artifact_uri, record.files):
             raise InputError(f"the run {run_id} is not a finished trial")
         return record
 
     def manifest(self) -> Manifest:
-        return Manifest(**read(self.files, MANIFEST, _json))
+        try:
+            return Manifest(**read(self.files, MANIFEST, _json))
+        except (FileNotFoundError, json.JSONDecodeError):
+            raise InputError(
+                f"the store has no plan for {self.experiment.name}; launch the study again, or if "
+                "the store was copied, copy its `mlartifacts` folder too"
+            ) from None
 
     def search_trials(self, search: str) -> list[str]:
         return read(self.files, f"{SEARCHES}/{search}.json", _json)
@@ -116,14 +132,6 @@ def to_record(run: Run) -> Record | None:
         cause=tags.get(CAUSE_TAG, "unknown") if run.info.status == "FAILED" else None,
         **json.loads(tags[DESCRIPTION_TAG]),
     )
-
-
-def keep(records: dict[str, Record], run: Run) -> None:
-    """Add a run to `records`, where a finished run counts before any failed one."""
-    if record := to_record(run):
-        known = records.setdefault(record.id, record)
-        if known.cause and not record.cause:
-            records[record.id] = record
 
 
 def _json(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """Write a launch to MLflow, so that a trial is either whole or doesn't count."""
 
+import errno
 import json
 import platform
 import time
@@ -82,18 +83,17 @@ class Writer:
             return store.TRIAL_TAG in tags or store.SEARCH_TAG in tags
         if store.SEARCH_TAG in tags:
             self._parents[tags[store.SEARCH_TAG]] = run.info.run_id
-        store.keep(self.records, run)
+        self.store.keep(self.records, run)
         return False
 
     def _persist(self, write: Callable[[], None]) -> None:
         """Write, and wait for a store that is away. An interrupt waits for the write instead."""
-        deadline = None
+        deadline, recently = None, _now() - 3_600_000
         while True:
             try:
                 with interrupts.deferred():
                     if deadline:  # The attempt that failed may have got any part of the way.
-                        self._scan(f"attributes.created >= {self._attempted}")
-                    self._attempted = _now() - 3_600_000
+                        self._scan(f"attributes.created >= {recently}")
                     return write()
             except FAULTS as error:
                 if not self._passing(error) or time.monotonic() > (deadline or float("inf")):
@@ -105,11 +105,14 @@ class Writer:
                     deadline = time.monotonic() + PATIENCE_SECONDS
                     self._announce(f"MLflow is not answering ({reason(error)}); waiting for it")
             time.sleep(1)
+            interrupts.check()
 
     def _passing(self, error: Exception) -> bool:
         if isinstance(error, MlflowException) and error.get_http_status_code() < 429:
             return False
-        return not self.store.connection.embedded or "locked" in reason(error)
+        if self.store.connection.uri.startswith("sqlite"):
+            return "locked" in reason(error)
+        return getattr(error, "errno", None) != errno.ENOSPC
 
     def _write(self, outcome: Outcome, search_axes: Mapping[str, Any] | None) -> None:
         job, result = outcome.job, outcome.result
@@ -122,6 +125,7 @@ class Writer:
             "axes": job.trial.axes,
             "distances": list(job.trial.distances),
             "data": self._dataset_keys[job.trial.axes["dataset"]],
+            "files": {name: len(content) for name, content in result.files.items()},
         }
         tags = {
             store.TRIAL_TAG: job.id,

@@ -53,8 +53,8 @@ def factorize(
     W, H = _factors(method, fit, scaled.shape, rank)
     errors = np.append(np.asarray(fit.errors, dtype=float)[:-1], relative_error(scaled, W, H))
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
-    W = _restored(W, exponent if method.scale == "W" else 0, dtype)
-    H = _restored(H, exponent if method.scale == "H" else 0, dtype)
+    W = _restored(W, exponent if method.scale_in == "W" else 0, dtype)
+    H = _restored(H, exponent if method.scale_in == "H" else 0, dtype)
     return Fit(W, H, errors, bool(fit.converged))
 
 

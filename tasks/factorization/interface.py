@@ -31,22 +31,22 @@ class Algorithm:
     """A named way to factorize, called as `fit(V, r, rng, **parameters)`.
 
     V is float32 and read-only. It has been multiplied by the power of two that puts its largest
-    entry in (1/2, 1], and the factor named by `scale` is divided by the same afterwards.
+    entry in (1/2, 1], and the factor named by `scale_in` is divided by the same afterwards.
     """
 
     name: str
     fit: Callable[..., Fit]
     parameters: Mapping[str, Parameter]
     ranked: bool = True
-    scale: Literal["W", "H"] = "W"
+    scale_in: Literal["W", "H"] = "W"
 
 
 def algorithm(
-    name: str, /, *, ranked: bool = True, scale: Literal["W", "H"] = "W", **parameters: Parameter
+    name: str, /, *, ranked: bool = True, scale_in: Literal["W", "H"] = "W", **parameters: Parameter
 ) -> Callable[[Callable[..., Fit]], Algorithm]:
     """Declare the decorated `fit(V, r, rng, **parameters)` as an algorithm.
 
     Each other keyword declares a parameter. An algorithm that is not `ranked` has no axis r.
-    `scale` names the factor that grows with V.
+    `scale_in` names the factor that grows with V.
     """
-    return lambda fit: Algorithm(name, fit, parameters, ranked, scale)
+    return lambda fit: Algorithm(name, fit, parameters, ranked, scale_in)

@@ -100,6 +100,15 @@ def test_a_deleted_run_is_run_again(launch, out):
     assert_frame_equal(support.outcome(out, "small"), before)
 
 
+def test_a_run_whose_files_were_lost_in_a_power_cut_is_run_again(launch, out):
+    launch()
+    for pattern in ("details.npz", "datasets/*.npz", "manifest.json"):
+        next(out.rglob(pattern)).write_bytes(b"")
+    assert "1 reused, 1 to run" in launch()
+    assert "2 reused" in launch()
+    assert next(out.rglob("datasets/*.npz")).stat().st_size > 0
+
+
 def test_a_deleted_experiment_starts_afresh_and_stays_deleted(launch, out):
     launch()
     mlflow = support.client(out)

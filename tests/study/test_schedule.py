@@ -23,7 +23,7 @@ def play(*overrides, workers=1, seed=0, stored=(), stop=None, measure=score):
     """Run a schedule whose workers finish in a random order. Return it, and its jobs."""
     records = {
         job.id: Record(
-            job.id, "", "", job.stage, job.cell, job.number, {}, [], "", "", score(job), None
+            job.id, "", "", job.stage, job.cell, job.number, {}, [], "", {}, "", score(job), None
         )
         for job in stored
     }
@@ -98,6 +98,16 @@ def test_it_gives_up_when_everything_fails():
     schedule, ended = play("s_w=0.5", f"seed={list(range(50))}", measure=lambda job: {})
     assert schedule.hopeless
     assert len(ended) == GIVE_UP_AFTER
+
+
+def test_it_does_not_give_up_on_a_trial_that_is_still_running():
+    schedule, _ = play("s_w=0.5", f"seed={list(range(50))}", stop=0)
+    slow = schedule.take()
+    while job := schedule.take():
+        schedule.complete(job, {})
+    assert not schedule.hopeless
+    schedule.complete(slow, score(slow))
+    assert schedule.take()
 
 
 @pytest.mark.parametrize(("axis", "works"), [("algorithm", "modnmf"), ("r", 8), ("s_w", 0.4)])

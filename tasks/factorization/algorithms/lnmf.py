@@ -12,7 +12,7 @@ from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 RULE = Rule(max_iter=500, tol=1e-5)
 
 
-@algorithm("lnmf", scale="H", max_iter=MAX_ITER, tol=TOL)
+@algorithm("lnmf", scale_in="H", max_iter=MAX_ITER, tol=TOL)
 def lnmf(
     V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
 ) -> Fit:

@@ -9,7 +9,7 @@ from tasks.factorization.interface import Fit, algorithm
 DENSE_LIMIT = 2000
 
 
-@algorithm("pca", scale="H")
+@algorithm("pca", scale_in="H")
 def pca(V: np.ndarray, r: int, rng: np.random.Generator) -> Fit:
     """Return V's r leading left singular vectors as W, and H = WᵀV. V is not centred.
 

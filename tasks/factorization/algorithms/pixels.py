@@ -5,7 +5,7 @@ import numpy as np
 from tasks.factorization.interface import Fit, algorithm
 
 
-@algorithm("pixels", ranked=False, scale="H")
+@algorithm("pixels", ranked=False, scale_in="H")
 def pixels(V: np.ndarray, r: None, rng: np.random.Generator) -> Fit:
     """Return W = I, as a sparse array, and H = V."""
     from scipy.sparse import eye_array

@@ -11,7 +11,7 @@ from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 RULE = Rule(max_iter=1000, tol=1e-5)
 
 
-@algorithm("pnmf", scale="H", max_iter=MAX_ITER, tol=TOL)
+@algorithm("pnmf", scale_in="H", max_iter=MAX_ITER, tol=TOL)
 def pnmf(
     V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
 ) -> Fit:

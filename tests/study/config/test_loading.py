@@ -56,6 +56,8 @@ def test_a_name_stays_as_typed(name):
         ("r: 5\nr: 6", "line 2: the key 'r' is repeated"),
         ("grid:\n- {r: 5, r: 6}", "line 2: the key 'r' is repeated"),
         ("r: []", "the axis r is empty"),
+        ("r:", "the axis r is empty"),
+        ("dataset:", "the axis dataset is empty"),
         ("grid: []", "grid is empty"),
         ("distances: []", "distance is empty"),
         ("r: 0", "r must be a whole number from 1"),

@@ -1,0 +1,72 @@
+"""Studies that users have stored must open in every later release.
+
+Each test writes a study by hand, in the layout of one format. Never edit one to suit new code.
+"""
+
+import json
+
+import numpy as np
+
+from study import export, report
+from study.tracking import database
+from tasks import Model
+from tests import support
+
+
+def write_format_1(out):
+    out.mkdir()
+    database.prepare(out, create=True)
+    mlflow, home = support.client(out), out / "mlartifacts" / "0a"
+    experiment = mlflow.create_experiment("old", home.as_uri(), {"study.format": "1"})
+    for folder in ("datasets", "searches"):
+        (home / "study" / folder).mkdir(parents=True)
+    manifest = {
+        "planned": 2,
+        "grid": [],
+        "cells": {"c1": ["s_w"]},
+        "datasets": {"bars": "d1"},
+        "distances": ["euclidean"],
+        "occlusions": {"occluded": {"rectangles": 2, "side": [0.1, 0.5], "fill": "black"}},
+        "objective": "occluded/euclidean",
+        "report": "standard",
+    }
+    (home / "study/manifest.json").write_text(json.dumps(manifest))
+    (home / "study/searches/c1.json").write_text('["t1", "t2"]')
+
+    labels = np.arange(8) % 2
+    images = np.float32([[[1, 0], [1, 0]], [[0, 1], [0, 1]]])[labels]
+    images *= np.linspace(0.5, 1, 8, dtype=np.float32)[:, None, None]
+    header = {"classes": ["left", "right"], "names": list("abcdefgh"), "test_share": 0.5}
+    header |= {"sample": None, "tolerance": 0, "credit": "", "note": ""}
+    header = json.dumps(header | {"arrays": ["images", "labels"]}).encode()
+    marks = {"format": "nmf-study dataset", "format_version": 1, "header": header}
+    np.savez(home / "study/datasets/d1.npz", images=images, labels=labels, **marks)
+
+    axes = {"dataset": "bars", "algorithm": "nmfsc", "r": 2, "s_w": 0.6, "s_h": None}
+    axes |= {"solver": "coordinate", "seed": 0, "projection": "orthogonal"}
+    rates = {"rr/clean/euclidean": 1, "rr/occluded/euclidean": 0.75}
+    metrics = {"val/occluded/euclidean": 0.5, "error": 0.1, "error_curve": 0.1, "iterations": 9}
+    metrics |= {"converged": 1, "fit_seconds": 0.5, "seconds": 1, **rates}
+    for trial, stage in [("t1", "search"), ("t2", "best")]:
+        run = mlflow.create_run(experiment, tags={"study.trial": trial, "node": "n"}).info.run_id
+        (folder := home / run / "artifacts").mkdir(parents=True)
+        np.save(folder / "basis.npy", images[:2].reshape(2, 4).T)
+        hits = [[True] * 4, [True] * 3 + [False]]
+        np.savez(folder / "details.npz", train=np.arange(4), rates=list(rates), hits=hits)
+        description = {"stage": stage, "cell": "c1", "number": 0, "axes": axes, "data": "d1"}
+        description["distances"] = ["euclidean"]
+        description["files"] = {file.name: file.stat().st_size for file in folder.iterdir()}
+        mlflow.set_tag(run, "study.description", json.dumps(description))
+        for name, value in metrics.items():
+            mlflow.log_metric(run, name, value, step=1)
+        mlflow.set_terminated(run)
+
+
+def test_format_1_gives_its_report_and_its_model(invoke, out, tmp_path):
+    write_format_1(out)
+    invoke(report, "old", "--out", out)
+    table = support.table(out, "old")[["trial", "stage", "s_w", "rr/occluded/euclidean"]]
+    assert table.to_numpy().tolist() == [["t1", "search", 0.6, 0.75], ["t2", "best", 0.6, 0.75]]
+    assert "0.750" in (out / "old" / "report.html").read_text(encoding="utf-8")
+    invoke(export, "old", tmp_path / "model.npz", "--out", out)
+    assert Model.load(tmp_path / "model.npz").predict([[[0, 1], [0, 0.9]]])[0].label == "right"
