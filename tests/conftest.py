@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from threadpoolctl import threadpool_limits
 
 import study.tracking  # noqa: F401  Switches off telemetry before any test imports MLflow.
 from tests import support
@@ -27,6 +28,15 @@ def quick_study(tmp_path_factory):
             done = support.run("launch", "--out", out)
             assert done.returncode == 0, done.stdout + done.stderr
     return out
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    """Test processes run side by side, where BLAS threads would only wait for each other."""
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own.
+
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(autouse=True)

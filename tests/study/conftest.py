@@ -1,8 +1,10 @@
+import shutil
 import signal
 
 import pytest
 from click.testing import CliRunner
 
+from study.tracking import database
 from tests import support
 
 SMALL = f"""
@@ -28,7 +30,7 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def invoke(capsys):
+def invoke():
     """Run a command in this process, which spares the imports."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
@@ -42,14 +44,22 @@ def invoke(capsys):
         signal.signal(number, handler)
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    database.prepare(folder := tmp_path_factory.mktemp("empty"), create=True)
+    return folder
+
+
 @pytest.fixture
-def launch(invoke, small, out, monkeypatch):
+def launch(invoke, small, out, empty_store, monkeypatch):
     """Launch the small study in this process, without drawing its report."""
     from study import launch, publish
 
     monkeypatch.setattr(publish, "write_report", lambda results, folder: folder)
 
     def run(*arguments, out=out, status=0):
+        if not out.exists() and "--tracking-uri" not in arguments:
+            shutil.copytree(empty_store, out)  # Much quicker than creating one.
         return invoke(launch, small, *arguments, "--out", out, "--workers", 0, status=status)
 
     return run

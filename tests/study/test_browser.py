@@ -10,7 +10,10 @@ from tests import support
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH"),
+    pytest.mark.xdist_group("browser"),
+]
 
 QUIET = [
     "--disable-gpu",
