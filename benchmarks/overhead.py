@@ -63,7 +63,8 @@ def _milliseconds(out: Path) -> float:
 def _tune(folder: Path) -> None:
     """Log with Tune what one of our runs holds."""
     from study.cluster import session
-    from study.tracking.connection import connect, find_study
+    from study.tracking.connection import connect
+    from study.tracking.experiments import find_study
 
     with connect(folder / "ours", None) as ours:
         id = find_study(ours, "idle").experiment_id

@@ -9,4 +9,5 @@ grid:
   - {r: [8, 16, 32], s_w: [0.3, 0.7]}     # every combination is a trial
   - {r: 16, s_w: {low: 0.1, high: 0.9}}   # a range goes to Optuna
 search:
-  trials: 12    # the objective defaults to the first occlusion and distance: occluded/euclidean
+  trials: 12   # the objective defaults to the first occlusion and distance: occluded/euclidean
+  repeats: 2

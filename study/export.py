@@ -31,7 +31,8 @@ def main(
     from study import terminal, winner
     from study.records import describe
     from study.results import planned
-    from study.tracking.connection import connect, find_study
+    from study.tracking.connection import connect
+    from study.tracking.experiments import find_study
     from study.tracking.models import log_model
     from study.tracking.store import Store
     from tasks import catalogue

@@ -53,7 +53,7 @@ def open_pool(
     else:
         ray = session.joined(str(resources.address))
     with ray as environment:
-        from study.cluster.actors import ActorPool
+        from study.cluster.pool import ActorPool
 
         yield ActorPool(datasets, environment, most, time_limit)
 

@@ -18,7 +18,8 @@ def main(name: str | None, out: Path, tracking_uri: str | None) -> None:
     """
     from study.config.schema import folder_name
     from study.publish import publish
-    from study.tracking.connection import connect, find_study
+    from study.tracking.connection import connect
+    from study.tracking.experiments import find_study
     from study.tracking.store import Store
 
     with connect(out, tracking_uri) as connection:

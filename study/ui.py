@@ -27,7 +27,8 @@ def main(name: str | None, out: Path, port: int) -> None:
     interrupts.install()
     from dashboards.mlflow_views import link
     from study.tracking import database, server
-    from study.tracking.connection import connect, find_study
+    from study.tracking.connection import connect
+    from study.tracking.experiments import find_study
 
     with server.serve(database.prepare(out, create=False), out, port) as running:
         with connect(out, None) as connection:

@@ -1,5 +1,6 @@
 """Check a whole config, and resolve its names and paths."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,10 +47,7 @@ class Config:
 
 def load(arguments: Sequence[str]) -> Config:
     """Read `[CONFIG] [KEY=VALUE ...]`, or raise InputError."""
-    named = bool(arguments) and (
-        "=" not in arguments[0] or arguments[0].endswith((".yaml", ".yml"))
-    )
-    named = named and ("=" not in arguments[0] or Path(arguments[0]).is_file())
+    named = bool(arguments) and not re.match(r"[\w .-]*=", arguments[0])
     path = reading.locate(arguments[0]) if named else reading.SHIPPED["quick"]
     assignments = arguments[named:]
     defaults = {"name": path.stem, "occlusions": {"occluded": {}}}

@@ -10,16 +10,13 @@ from typing import Any
 
 import requests
 from mlflow import MlflowClient
-from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 from sqlalchemy import Engine, event
 from sqlalchemy.exc import SQLAlchemyError
 
-from study.records import FORMAT
 from study.tracking import database
-from tasks.errors import InputError, unknown
+from tasks.errors import InputError
 
-FORMAT_TAG = "study.format"
 FAULTS = (MlflowException, SQLAlchemyError, OSError, requests.RequestException)
 
 
@@ -55,26 +52,6 @@ def connect(out: Path, uri: str | None, *, create: bool = False) -> Iterator[Con
     finally:
         if not uri and (out / database.DATABASE).exists():
             database.checkpoint(out)
-
-
-def find_study(connection: Connection, name: str | None) -> Experiment:
-    """Return the study of that name, or without one the study that was launched last."""
-    ours = f"tags.`{FORMAT_TAG}` != ''"
-    found = connection.client.search_experiments(filter_string=ours, max_results=50_000)
-    studies = {experiment.name: experiment for experiment in found}
-    if name in studies:
-        return check_format(studies[name])
-    if not studies:
-        raise InputError("the MLflow store holds no study; run `python -m study.launch` first")
-    if name:
-        raise unknown("study", name, studies)
-    return check_format(max(found, key=lambda e: float(e.tags.get("study.launched", 0))))
-
-
-def check_format(experiment: Experiment) -> Experiment:
-    if int(experiment.tags.get(FORMAT_TAG, FORMAT)) > FORMAT:
-        raise InputError(f"the study {experiment.name} was stored by a newer nmf-study; upgrade")
-    return experiment
 
 
 def reason(error: BaseException) -> str:

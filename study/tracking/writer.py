@@ -4,21 +4,21 @@ import errno
 import json
 import platform
 import time
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cache
 from importlib import metadata
 from typing import Any
 
-from mlflow.entities import Experiment, Metric, Param, Run
+from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from study import interrupts
-from study.records import CURVE, FORMAT, Manifest, Outcome, Record, describe
-from study.tracking import database, files, store
-from study.tracking.connection import FAULTS, FORMAT_TAG, Connection, check_format, reason
+from study.records import CURVE, Manifest, Outcome, Record, describe
+from study.tracking import files, store
+from study.tracking.connection import FAULTS, Connection, reason
+from study.tracking.experiments import LAUNCHED_TAG, open_study
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 
@@ -30,7 +30,7 @@ class Writer:
     """The only writer of one study. `records` holds its trials, old and new."""
 
     def __init__(self, connection: Connection, name: str, announce: Callable[[str], None]) -> None:
-        self.store = store.Store(connection, _experiment(connection, name))
+        self.store = store.Store(connection, open_study(connection, name))
         self._client, self._id = connection.client, self.store.experiment.experiment_id
         self._announce = announce
         self._dataset_keys: Mapping[str, str] = {}
@@ -51,7 +51,7 @@ class Writer:
                 files.write(self.store.files, {file: dataset.save})
             self.store.datasets[key] = dataset
         self._put_json(store.MANIFEST, asdict(manifest))
-        for key, value in {**tags, "study.launched": str(time.time())}.items():
+        for key, value in {**tags, LAUNCHED_TAG: str(time.time())}.items():
             if self.store.experiment.tags.get(key) != value:
                 self._client.set_experiment_tag(self._id, key, value)
 
@@ -164,24 +164,6 @@ class Writer:
 
     def _put_json(self, name: str, content: object) -> None:
         files.write(self.store.files, {name: json.dumps(content).encode()})
-
-
-def _experiment(connection: Connection, name: str) -> Experiment:
-    client = connection.client
-    experiment = client.get_experiment_by_name(name)
-    if experiment and experiment.lifecycle_stage == "active":
-        client.set_experiment_tag(check_format(experiment).experiment_id, FORMAT_TAG, str(FORMAT))
-        return experiment
-    if experiment:  # Deleted in the UI. It keeps its name and refuses runs, so move it aside.
-        former = experiment.experiment_id
-        client.restore_experiment(former)
-        client.rename_experiment(former, f"{name} (deleted, {former})")
-        client.delete_experiment(former)
-    folder = (connection.out / database.ARTIFACTS / uuid.uuid4().hex[:8]).resolve()
-    location = None if connection.served else folder.as_uri()
-    return client.get_experiment(
-        client.create_experiment(name, location, {FORMAT_TAG: str(FORMAT)})
-    )
 
 
 def _params(axes: Mapping[str, Any], stage: str) -> list[Param]:

@@ -83,13 +83,6 @@ class Basis:
         return U @ (E / s).T
 
 
-def encoder(
-    W: np.ndarray | None, projection: str = "orthogonal"
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the function from images, count by pixels, to their codes, count by r."""
-    return Basis(W, projection).encode
-
-
 def product(X: np.ndarray, A: np.ndarray) -> np.ndarray:
     """Return X @ A in A's precision, with each row independent of the others to the last bit.
 

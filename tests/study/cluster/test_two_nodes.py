@@ -56,7 +56,7 @@ class Cluster:
         """Start the second node, with neither the project nor the `hidden` folder."""
         locate = "import importlib.util as u; s = u.find_spec('{}'); print(s.origin if s else '')"
         alone = self.variables | {"PYTHONPATH": None}
-        for package in ("study", "tasks"):
+        for package in ("configs", "dashboards", "study", "tasks"):
             installed = self.worker.run(
                 sys.executable, "-c", locate.format(package), **alone
             ).strip()

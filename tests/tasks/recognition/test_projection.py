@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import nnls
 
 from tasks.errors import InputError
-from tasks.recognition.projection import encoder
+from tasks.recognition.projection import Basis
 
 
 @pytest.mark.parametrize("condition", [1, 1e2, 3e3, 1e4, 1e6])
@@ -12,14 +12,14 @@ def test_orthogonal_codes_are_the_least_squares_ones(condition):
     U, E = np.linalg.qr(rng.normal(size=(60, 12)))[0], np.linalg.qr(rng.normal(size=(12, 12)))[0]
     W, Y = U * np.geomspace(1, condition, 12) @ E, rng.random((5, 60))
     expected = np.linalg.lstsq(W, Y.T)[0].T
-    np.testing.assert_allclose(encoder(W)(Y), expected, atol=1e-7 * np.abs(expected).max())
+    np.testing.assert_allclose(Basis(W).encode(Y), expected, atol=1e-7 * np.abs(expected).max())
 
 
 def test_float32_rounding_is_not_taken_for_rank():
     rng = np.random.default_rng(1)
     W, Y = rng.random((60, 5)) @ rng.random((5, 9)), rng.random((5, 60))
     expected = Y @ np.linalg.pinv(W, 1e-12).T
-    np.testing.assert_allclose(encoder(W.astype(np.float32))(Y), expected, atol=1e-4)
+    np.testing.assert_allclose(Basis(W.astype(np.float32)).encode(Y), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -31,7 +31,7 @@ def test_nnls_agrees_with_scipy(seed):
     if seed % 4 == 0:
         W = np.hstack([W, W[:, :2], np.zeros((n, 1)), W[:, :2].sum(axis=1, keepdims=True)])
     Y = np.vstack([rng.random((6, n)), np.zeros(n), W @ rng.random(W.shape[1])])
-    codes = encoder(W, "nnls")(Y)
+    codes = Basis(W, "nnls").encode(Y)
     assert codes.min() >= 0
     for y, h in zip(Y, codes, strict=True):
         expected = nnls(W, y, maxiter=10_000)[0]
@@ -43,14 +43,14 @@ def test_nnls_agrees_with_scipy(seed):
 
 @pytest.mark.parametrize("projection", ["orthogonal", "nnls"])
 def test_a_zero_basis_gives_zero_codes(projection):
-    codes = encoder(np.zeros((4, 2)), projection)(np.ones((3, 4)))
+    codes = Basis(np.zeros((4, 2)), projection).encode(np.ones((3, 4)))
     np.testing.assert_array_equal(codes, np.zeros((3, 2)))
 
 
 def test_bad_input_is_named():
     with pytest.raises(InputError, match="did you mean 'nnls'"):
-        encoder(np.eye(3), "nls")
+        Basis(np.eye(3), "nls")
     with pytest.raises(InputError, match="finite"):
-        encoder(np.full((3, 2), np.nan))
+        Basis(np.full((3, 2), np.nan))
     with pytest.raises(InputError, match="3 pixels"):
-        encoder(np.eye(3))(np.ones((2, 4)))
+        Basis(np.eye(3)).encode(np.ones((2, 4)))

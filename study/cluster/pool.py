@@ -10,10 +10,10 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from study import interrupts, terminal
+from study.cluster.actor import Actor
 from study.pool import overtime
 from study.records import Job, Outcome
 from study.schedule import Schedule
-from study.worker import Worker
 from tasks import identity
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
@@ -24,12 +24,6 @@ POLL_SECONDS = 0.2
 MOST_WAITING = 256
 """Actors that have no CPU yet. They start when a node joins, and an autoscaler sees them."""
 BAD_STARTS, BAD_START_PAUSE = 8, 30.0
-
-
-class Actor(Worker):
-    def start(self, sources: Mapping[str, str], environment: Mapping[str, str]) -> str:
-        """Prepare, and return the node's name."""
-        return f"{self.prepare(sources, environment)} ({ray.util.get_node_ip_address()})"
 
 
 @dataclass(eq=False)
