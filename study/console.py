@@ -3,6 +3,7 @@
 import atexit
 import functools
 import gc
+import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -38,6 +39,8 @@ def command(function: Callable[..., int | None]) -> click.Command:
         # Python's defaults spend a tenth of the imports' time, and a second at exit, on collecting.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal lacks is no fault.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             status = function(**arguments)
         except BrokenPipeError:

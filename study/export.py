@@ -61,6 +61,9 @@ def main(
     for key, rate in sorted(model.about.items()):
         if key.startswith(("rr/", "val/")):
             terminal.say(f"  {key}: {rate:.3f}")
+    validated = {d: record.metrics.get(f"val/{condition}/{d}", 0) for d in record.distances}
+    if validated[better := max(validated, key=validated.__getitem__)] > validated[distance]:
+        terminal.say(f"On validation, --distance {better} does better: {validated[better]:.3f}")
     terminal.say(f"Model:   {file}")
     terminal.say(f"MLflow:  {address} (run {record.run_id})")
     plugin = " --plugin FILE.py" if with_plugins else ""

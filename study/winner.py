@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dashboards.settings import CONTROLS
 from study.evidence import stored_basis, stored_details
 from study.records import Record
 from study.tracking.store import Store
@@ -12,7 +13,10 @@ from tasks.model import FORMAT_VERSION, Model
 
 
 def choose(records: Sequence[Record], dataset: str | None, objective: str | None) -> Record:
-    """Return the refit with the best validation rate on `objective`. Test rates play no part."""
+    """Return the refit with the best validation rate on `objective`. Test rates play no part.
+
+    As in the report, a control wins only if nothing else was searched.
+    """
     finished = [record for record in records if not record.cause]
     if not finished:
         raise InputError("the study has no finished trial; launch it first")
@@ -26,7 +30,8 @@ def choose(records: Sequence[Record], dataset: str | None, objective: str | None
         raise unknown("dataset", dataset, names)
     candidates = [record for record in finished if dataset in (None, record.axes["dataset"])]
     if refits := [record for record in candidates if record.stage == "best"]:
-        return max(refits, key=lambda record: record.metrics[f"val/{objective}"])
+        methods = [record for record in refits if record.axes["algorithm"] not in CONTROLS]
+        return max(methods or refits, key=lambda record: record.metrics[f"val/{objective}"])
     if len(candidates) == 1 and candidates[0].stage == "grid":
         return candidates[0]
     raise InputError(

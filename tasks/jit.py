@@ -6,6 +6,7 @@ installation is read-only. It compiles again when a kernel's own file changes, a
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,10 @@ def kernel(function: Callable[..., Any] | None = None, /, *, reorder: bool = Fal
     if function is None:
         return partial(kernel, reorder=reorder)
     fastmath = _REORDER if reorder else False
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
+        compiled.enable_caching()
+    return compiled
 
 
 def warm_up() -> None:

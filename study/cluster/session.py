@@ -84,6 +84,9 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
                 ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)
             except SystemExit:  # Ray's own handler of SIGTERM.
                 raise KeyboardInterrupt from None
+            except Exception as error:  # Ray raises a plain Exception when a busy machine is slow.
+                said = str(error).strip().partition("\n")[0]
+                raise InputError(f"Ray did not start: {said} Try again, or --workers 0") from None
             finally:
                 interrupts.install()
         yield

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from study.config.reading import typed_path
 from study.config.schema import DatasetEntry, Range, listed
 from tasks.data.sources import BUILT_IN, Source
 from tasks.errors import InputError, unknown
@@ -74,7 +75,7 @@ def source(entry: Any, folder: Path) -> Source:
                 f"for a folder of that name write ./{long.path}"
             )
         return Source(long.path.lower())
-    path = (folder / Path(long.path).expanduser()).resolve()
+    path = (folder / typed_path(long.path)).resolve()
     if not long.path or not path.exists():
         hint = unknown("dataset", long.path, BUILT_IN)
         raise InputError(f"{hint} (and there is no file or folder {path})".replace("? (", " ("))

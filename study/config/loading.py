@@ -58,7 +58,7 @@ def load(arguments: Sequence[str]) -> Config:
         return Path() if typed else path.parent
 
     settings = Settings.check({k: v for k, v in content.items() if k in Settings.model_fields})
-    files = (folder("plugins") / Path(name).expanduser() for name in settings.plugins)
+    files = (folder("plugins") / reading.typed_path(name) for name in settings.plugins)
     plugins = tuple(dict.fromkeys(map(catalogue.Plugin.read, files)))
     algorithms, distances = catalogue.algorithms(plugins), catalogue.distances(plugins)
     known = _axis_names([*algorithms.values(), *distances.values()])

@@ -1,5 +1,6 @@
 """Turn a config file and KEY=VALUE overrides into one mapping, still unchecked."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -62,9 +63,14 @@ def parse(text: str | bytes, origin: str) -> Any:
         raise InputError(f"{origin}: {error}") from None
 
 
+def typed_path(text: str) -> Path:
+    """Expand `~` as a shell does: one that names no user stays as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def locate(config: str) -> Path:
     """Return the file that CONFIG means: a path, or else a shipped study."""
-    path = Path(config).expanduser()
+    path = typed_path(config)
     if path.exists() and not path.is_dir():
         return path
     if config.lower() in SHIPPED:

@@ -77,6 +77,13 @@ def test_a_renamed_class_is_exported_under_its_new_name(launch, invoke, out, pho
     assert "nine" in Model.load(tmp_path / "model.npz").classes
 
 
+def test_a_control_is_not_the_winner(launch, invoke, out, tmp_path):
+    launch("algorithm=[pca, faulty]", "r={low: 2, high: 4}", "search.trials=2")
+    refits = support.table(out, "small").query("stage == 'best'").set_index("algorithm")
+    assert refits["val/occluded/euclidean"].idxmax() == "pca"
+    assert refits["run_id"]["faulty"] in invoke(export, "small", tmp_path / "m.npz", "--out", out)
+
+
 def test_it_says_how_to_pick(launch, invoke, out, photos, tmp_path):
     def refusal(*options, file=tmp_path / "model.npz"):
         return invoke(export, "small", file, "--out", out, *options, status=2)

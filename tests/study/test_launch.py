@@ -75,6 +75,11 @@ def test_quick_answers_import_nothing_slow(arguments, unwanted):
     assert not imported & {"ray", "mlflow", *unwanted}
 
 
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out():
+    done = support.run("launch", "name=café", "--dry-run", PYTHONIOENCODING="ascii")
+    assert "caf\\xe9: 38 trials" in done.stdout
+
+
 @pytest.mark.parametrize("command", [report, ui])
 def test_an_empty_folder_is_named(invoke, tmp_path, command):
     assert f"no study in {tmp_path}" in invoke(command, "--out", tmp_path, status=2)

@@ -1,6 +1,7 @@
 import importlib
 import os
 import pkgutil
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,4 +64,7 @@ def test_a_kernel_is_cached_without_writing_beside_it_and_follows_edits(tmp_path
     (tmp_path / "probe.py").write_text(source.format(1))
     assert [run(), run()] == [[b"1", b"0"], [b"1", b"1"]]
     (tmp_path / "probe.py").write_text(source.format(22))
+    assert run() == [b"22", b"0"]
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").touch()  # Now there is nowhere to cache, and it still runs.
     assert run() == [b"22", b"0"]

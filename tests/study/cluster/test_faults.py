@@ -78,6 +78,13 @@ def test_a_lost_trial_is_retried_and_a_hopeless_one_fails_alone(small, out, tmp_
     assert "3 trials failed" in done.stdout
 
 
+def test_a_ray_that_does_not_start_is_told_in_one_line(small, out):
+    done = support.run("launch", small, "--out", out, RAY_OVERRIDE_RESOURCES="not JSON")
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: Ray did not start")
+    assert done.stderr.count("\n") == 1
+
+
 @pytest.mark.parametrize("address", ["127.0.0.1:{port}", "ray://127.0.0.1:{port}", "127.0.0.1"])
 def test_a_wrong_address_gets_the_remedy(invoke, small, out, address):
     from study import launch

@@ -77,6 +77,8 @@ def test_a_name_stays_as_typed(name):
         ("solver: gradiant", "did you mean 'gradient'"),
         ("dataset: usp", "did you mean 'usps'"),
         ("dataset: no/such/folder", "there is no file or folder"),
+        ("dataset: ~photos", "there is no file or folder"),
+        ("plugins: ~mine.py", "cannot read the plugin"),
         ("distances: [euclid]", "did you mean 'euclidean'"),
         ("s_w: {low: 0.1, high: 0.9}\nsearch: {objective: occluded/l1}", "search.objective"),
         ("occlusions: {'a&b': {}}", "can't be part of an MLflow metric's name"),
