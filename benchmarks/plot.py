@@ -17,7 +17,7 @@ def error_against_time(cases: Mapping[str, Any], path: Path) -> None:
         high = max(1.25 * case["peer_error"], case["peer_trace"][0][1])
         axes.set(xscale="log", ylim=(low - 0.05 * (high - low), high))
         axes.set_title(name, fontsize=10)
-    panels[0, 0].legend(frameon=False, fontsize=9)
+    figure.legend(handles=panels[0, 0].lines, loc="outside upper center", ncols=2, frameon=False)
     figure.supxlabel("seconds on one thread", fontsize=10)
     figure.supylabel("relative error", fontsize=10)
     figure.savefig(path, dpi=110)
