@@ -1,5 +1,6 @@
 """Start a private Ray on this machine, or join a cluster."""
 
+import gc
 import logging
 import os
 import secrets
@@ -91,7 +92,10 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
                 interrupts.install()
         yield
     finally:
+        # If another thread collected an actor's handle meanwhile, Ray would end the process.
+        gc.disable()
         ray.shutdown()
+        gc.enable()
 
 
 @contextmanager
