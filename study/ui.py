@@ -27,10 +27,11 @@ def main(name: str | None, out: Path, port: int) -> None:
     interrupts.install()
     from dashboards.mlflow_views import link
     from study.tracking import database, server
-    from study.tracking.connection import connect
-    from study.tracking.experiments import find_study
 
     with server.serve(database.prepare(out, create=False), out, port) as running:
+        from study.tracking.connection import connect  # MLflow loads while the server starts.
+        from study.tracking.experiments import find_study
+
         with connect(out, None) as connection:
             experiment = find_study(connection, name)
         running.wait_until_ready()
