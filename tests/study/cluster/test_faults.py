@@ -85,6 +85,14 @@ def test_a_ray_that_does_not_start_is_told_in_one_line(small, out):
     assert done.stderr.count("\n") == 1
 
 
+def test_workers_that_lack_a_dependency_end_the_launch(small, out, tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('no numba here')")
+    done = support.run("launch", small, "--out", out, PYTHONPATH=f"{support.ROOT}:{tmp_path}")
+    assert done.returncode == 2
+    assert "no numba here" in done.stderr
+    assert "install this project's dependencies" in done.stderr
+
+
 @pytest.mark.parametrize("address", ["127.0.0.1:{port}", "ray://127.0.0.1:{port}", "127.0.0.1"])
 def test_a_wrong_address_gets_the_remedy(invoke, small, out, address):
     from study import launch

@@ -104,6 +104,12 @@ def test_another_python_gets_the_remedy(cluster, small, out, tmp_path):
     assert "Ray: 2.0.0" in done.stderr
 
 
+def test_a_launch_from_outside_the_cluster_gets_the_remedy(cluster, small, out):
+    done = support.finish(cluster.launch(small, "--out", out, host=cluster.worker))
+    assert done.returncode == 2
+    assert "launch on one of the cluster's nodes" in done.stderr
+
+
 def test_a_node_joins_works_and_dies_and_the_results_are_the_same(cluster, launch, out, tmp_path):
     (brake := cluster.private.with_name("brake")).touch()  # Slows the head down until the kill.
     plugin = shutil.copy(support.FAULTY, tmp_path / "mine.py")
