@@ -1,8 +1,9 @@
 """The cost of a trial that computes nothing, here and with Ray Tune.
 
-Both sides search two ranges with Optuna on reused actors, and log the same params, metrics and
-files to the same kind of SQLite store. A trial's cost is the time from the first run's end to the
-last one's, divided by the runs between them, so start-up counts on neither side.
+Both sides search two ranges with Optuna on reused actors, and log the same params and metrics to
+the same kind of SQLite store. Both write our trial's files; Tune's callback uploads five small ones
+of its own in their place. A trial's cost is the time from the first run's end to the last one's,
+divided by the runs between them, so start-up counts on neither side.
 """
 
 import multiprocessing
@@ -75,6 +76,7 @@ def _tune(folder: Path) -> None:
     (folder / "tune").mkdir()
     uri = database.prepare(folder / "tune", create=True)
 
+    os.chdir(folder)  # Tune's callback puts its artifacts in ./mlruns.
     os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # So that verbose=0 holds.
     with session.local(cores()):
         from ray import tune
