@@ -1,5 +1,6 @@
 """Read the values of an axis: numbers, words, ranges and datasets."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,12 @@ from study.config.reading import typed_path
 from study.config.schema import DatasetEntry, Range, listed
 from tasks.data.sources import BUILT_IN, Source
 from tasks.errors import InputError, unknown
+from tasks.factorization.fitting import RANK
 from tasks.parameters import Choice, Number, Parameter, Value
 from tasks.recognition.interface import PROJECTIONS
 
 COMMON: dict[str, Parameter] = {
-    "r": Number(1, 10_000, default=25, integer=True),
+    "r": replace(RANK, default=25),
     "seed": Number(0, 2**32 - 1, default=0, integer=True),
     "projection": Choice(PROJECTIONS),
 }

@@ -44,9 +44,7 @@ class Store:
 
     def link(self) -> str:
         """Return the address of the study's charts, on its tracking server."""
-        return link(
-            without_password(self.connection.uri).rstrip("/"), self.experiment.experiment_id
-        )
+        return link(without_password(self.connection.uri), self.experiment.experiment_id)
 
     def runs(self, condition: str = "") -> Iterator[Run]:
         """Yield the runs that aren't deleted, newest first."""

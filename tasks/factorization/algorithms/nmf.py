@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from tasks.factorization.algebra import unit_codes
 from tasks.factorization.interface import Fit, algorithm
-from tasks.factorization.solvers import SOLVER, SOLVERS
+from tasks.factorization.solvers import SOLVER, fit_both
 from tasks.factorization.stopping import MAX_ITER, TOL
 
 
@@ -19,6 +18,4 @@ def nmf(
     tol: float | None,
 ) -> Fit:
     """Minimise ‖V − WH‖² over W, H ≥ 0. Here `gradient` is Lee and Seung's multiplicative rule."""
-    chosen = SOLVERS[solver]
-    fit = chosen.rule(r).run(chosen.nmfsc(V, r, rng, None, None), max_iter, tol)
-    return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged)
+    return fit_both(V, r, rng, None, None, solver, max_iter, tol)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from tasks.factorization.algebra import unit_codes
 from tasks.factorization.interface import Fit, algorithm
-from tasks.factorization.solvers import SOLVER, SOLVERS
+from tasks.factorization.solvers import SOLVER, fit_both
 from tasks.factorization.sparseness import SPARSENESS
 from tasks.factorization.stopping import MAX_ITER, TOL
 
@@ -22,6 +21,4 @@ def nmfsc(
     tol: float | None,
 ) -> Fit:
     """Minimise ‖V − WH‖² over W, H ≥ 0, with sparseness s_w in W's columns and s_h in H's rows."""
-    chosen = SOLVERS[solver]
-    fit = chosen.rule(r).run(chosen.nmfsc(V, r, rng, s_w, s_h), max_iter, tol)
-    return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged)
+    return fit_both(V, r, rng, s_w, s_h, solver, max_iter, tol)
