@@ -10,7 +10,7 @@ import click
 from threadpoolctl import threadpool_info
 
 from benchmarks import distances, kills, overhead, plot, solvers, studies, throughput
-from study.pool import cores
+from study.execution.pool import cores
 
 PARTS = {
     "nmfsc": solvers.nmfsc,

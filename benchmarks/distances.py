@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import seconds
-from tasks.catalogue import distances
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
+from tasks.methods.catalogue import distances
 from tasks.occlusion.conditions import Occlusion
 from tasks.occlusion.painting import occlude
 from tasks.recognition.distances.diffusion import upper_levels

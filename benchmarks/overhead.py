@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import commands
-from study.pool import cores
+from study.execution.pool import cores
 from study.tracking import database
 
 TRIALS = 100
@@ -63,7 +63,7 @@ def _milliseconds(out: Path) -> float:
 
 def _tune(folder: Path) -> None:
     """Log with Tune what one of our runs holds."""
-    from study.cluster import session
+    from study.execution.cluster import session
     from study.tracking.connection import connect
     from study.tracking.experiments import find_study
 

@@ -19,8 +19,8 @@ from benchmarks import solver_peers as peers
 from benchmarks import timing
 from benchmarks.cases import CASES, Case, matrix
 from tasks.factorization import coordinate
+from tasks.factorization.fit import Fit
 from tasks.factorization.fitting import factorize
-from tasks.factorization.interface import Fit
 
 Figures: TypeAlias = dict[str, Any]
 MARGIN = 1.01

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 from benchmarks import commands, overhead
-from study.pool import cores
+from study.execution.pool import cores
 from tasks.data.sources import Source, load
 
 

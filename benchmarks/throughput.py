@@ -11,10 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.cases import matrix
 from benchmarks.timing import seconds
-from study.pool import cores
-from tasks import catalogue
+from study.execution.pool import cores
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
+from tasks.methods import catalogue
 from tasks.recognition.recognizer import Recognizer
 
 R = 100

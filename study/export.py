@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from study.console import command, out_option, tracking_option
+from study.cli.console import command, out_option, tracking_option
 from tasks.errors import InputError, unknown
 
 
@@ -28,14 +28,15 @@ def main(
     """Write the study's best model by validation to MODEL.npz, and log it as an MLflow model."""
     if file.suffix.lower() != ".npz":
         raise InputError(f"the model's file name must end in .npz, not {file}")
-    from study import terminal, winner
-    from study.records import describe
-    from study.results import planned
+    from study.cli import terminal
+    from study.results import winner
+    from study.results.gathering import planned
     from study.tracking.connection import connect
     from study.tracking.experiments import find_study
     from study.tracking.models import log_model
+    from study.tracking.records import describe
     from study.tracking.store import Store
-    from tasks import catalogue
+    from tasks.methods import catalogue
 
     if file.exists():
         winner.refuse_to_replace(file)

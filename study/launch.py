@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from study import interrupts
-from study.console import INTERRUPTED, TRIAL_FAILED, command, out_option, tracking_option
+from study.cli.console import INTERRUPTED, TRIAL_FAILED, command, out_option, tracking_option
+from study.system import interrupts
 
 
 @command
@@ -53,17 +53,17 @@ def main(
     Exit status: 0 done, 1 some trial failed, 2 bad input, 130 interrupted.
     """
     interrupts.install()
-    from study import terminal
+    from study.cli import terminal
     from study.config.loading import load
-    from study.plan import expand
+    from study.planning.plan import expand
 
     plan = expand(load(arguments))
     if dry_run:
         terminal.show_plan(plan)
         return 0
     try:
-        from study.pool import Resources
-        from study.runner import run
+        from study.execution.pool import Resources
+        from study.execution.runner import run
 
         succeeded = run(plan, out, data_dir, tracking_uri, Resources(workers, address))
     except KeyboardInterrupt:

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from dashboards.escaping import spreadsheet_cell
-from study.console import BAD_INPUT, command
+from study.cli.console import BAD_INPUT, command
 from tasks.data.listing import ImageFile, is_container, list_images
 from tasks.errors import InputError
 
@@ -32,7 +32,7 @@ def main(model_path: Path, paths: tuple[str, ...], plugins: tuple[str, ...]) -> 
     the others are still labelled, and the exit status is 2.
     """
     from tasks.data.decoding import decode
-    from tasks.model import FILES_AT_ONCE, Model
+    from tasks.models.model import FILES_AT_ONCE, Model
     from tasks.recognition.projection import blocks
 
     model = Model.load(model_path, plugins)

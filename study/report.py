@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from study.console import command, out_option, tracking_option
+from study.cli.console import command, out_option, tracking_option
 
 
 @command
@@ -16,8 +16,8 @@ def main(name: str | None, out: Path, tracking_uri: str | None) -> None:
 
     NAME defaults to the study that was launched last.
     """
+    from study.cli.publish import publish
     from study.config.schema import folder_name
-    from study.publish import publish
     from study.tracking.connection import connect
     from study.tracking.experiments import find_study
     from study.tracking.store import Store

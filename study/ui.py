@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from study import interrupts
-from study.console import command, out_option
+from study.cli.console import command, out_option
+from study.system import interrupts
 
 
 @command
@@ -25,8 +25,8 @@ def main(name: str | None, out: Path, port: int) -> None:
     NAME defaults to the study that was launched last.
     """
     interrupts.install()
-    from dashboards.mlflow_views import link
     from study.tracking import database, server
+    from study.tracking.views import link
 
     with server.serve(database.prepare(out, create=False), out, port) as running:
         from study.tracking.connection import connect  # MLflow loads while the server starts.

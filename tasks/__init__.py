@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tasks.errors import InputError as InputError
-    from tasks.estimators import NMFClassifier as NMFClassifier
-    from tasks.estimators import NMFTransformer as NMFTransformer
+    from tasks.factorization.fit import Fit as Fit
     from tasks.factorization.fitting import factorize as factorize
-    from tasks.factorization.interface import Fit as Fit
-    from tasks.factorization.interface import algorithm as algorithm
-    from tasks.model import Model as Model
-    from tasks.parameters import Choice as Choice
-    from tasks.parameters import Number as Number
-    from tasks.recognition.interface import distance as distance
+    from tasks.methods.declarations import algorithm as algorithm
+    from tasks.methods.declarations import distance as distance
+    from tasks.methods.parameters import Choice as Choice
+    from tasks.methods.parameters import Number as Number
+    from tasks.models.estimators import NMFClassifier as NMFClassifier
+    from tasks.models.estimators import NMFTransformer as NMFTransformer
+    from tasks.models.model import Model as Model
 
 _HOMES = {
-    "Choice": "parameters",
-    "Fit": "factorization.interface",
+    "Choice": "methods.parameters",
+    "Fit": "factorization.fit",
     "InputError": "errors",
-    "Model": "model",
-    "NMFClassifier": "estimators",
-    "NMFTransformer": "estimators",
-    "Number": "parameters",
-    "algorithm": "factorization.interface",
-    "distance": "recognition.interface",
+    "Model": "models.model",
+    "NMFClassifier": "models.estimators",
+    "NMFTransformer": "models.estimators",
+    "Number": "methods.parameters",
+    "algorithm": "methods.declarations",
+    "distance": "methods.declarations",
     "factorize": "factorization.fitting",
 }
 __all__ = list(_HOMES)

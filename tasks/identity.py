@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from tasks import catalogue
+from tasks.methods import catalogue
 from tasks.trial import Trial
 
 ROOT = Path(__file__).parent
 ALGORITHMS = "factorization/algorithms/"
-NOT_IN_TRIALS = ("estimators.py", "model.py", "serving.py")
+NOT_IN_TRIALS = ("models/estimators.py", "models/model.py", "serving.py")
 
 
 def digest(*parts: object) -> str:

@@ -37,9 +37,9 @@ def warm_up() -> None:
 
     Call it before starting workers, so that they load the kernels instead of each compiling them.
     """
-    from tasks.catalogue import distances
     from tasks.factorization.fitting import factorize
-    from tasks.recognition.interface import PROJECTIONS
+    from tasks.methods.catalogue import distances
+    from tasks.recognition.batch import PROJECTIONS
     from tasks.recognition.recognizer import Recognizer
 
     images = np.random.default_rng(0).random((6, 8, 8), dtype=np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tasks.artifacts import PLUGINS
-from tasks.model import Model
+from tasks.models.model import Model
 
 MODEL = "model.npz"
 

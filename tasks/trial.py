@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tasks import artifacts, catalogue
+from tasks import artifacts
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 from tasks.factorization.fitting import factorize
 from tasks.factorization.sparseness import sparseness
+from tasks.methods import catalogue
+from tasks.methods.parameters import Value
 from tasks.occlusion.conditions import Occlusion
 from tasks.occlusion.painting import occlude
-from tasks.parameters import Value
 from tasks.recognition.recognizer import Recognizer
 
 CURVE_POINTS = 30

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from study.config.loading import load
-from study.plan import expand
+from study.planning.plan import expand
 from tests import support
 
 PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]

@@ -9,8 +9,8 @@ from study.config.schema import DatasetEntry, Range, listed
 from tasks.data.sources import BUILT_IN, Source
 from tasks.errors import InputError, unknown
 from tasks.factorization.fitting import RANK
-from tasks.parameters import Choice, Number, Parameter, Value
-from tasks.recognition.interface import PROJECTIONS
+from tasks.methods.parameters import Choice, Number, Parameter, Value
+from tasks.recognition.batch import PROJECTIONS
 
 COMMON: dict[str, Parameter] = {
     "r": replace(RANK, default=25),

@@ -8,14 +8,13 @@ from typing import Any
 
 from study.config import axes, reading
 from study.config.schema import Settings, metric_word
-from study.records import COLUMNS
-from tasks import catalogue
+from study.tracking.records import COLUMNS
 from tasks.data.sources import Source
 from tasks.errors import InputError, unknown
-from tasks.factorization.interface import Algorithm
+from tasks.methods import catalogue
+from tasks.methods.declarations import Algorithm, Distance
+from tasks.methods.parameters import Choice, Parameter
 from tasks.occlusion.conditions import Occlusion
-from tasks.parameters import Choice, Parameter
-from tasks.recognition.interface import Distance
 
 FIXED_AXES = ("dataset", "algorithm", *axes.COMMON)
 RESERVED = {*FIXED_AXES, *Settings.model_fields, *COLUMNS, "V", "rng"} - {"solver", "s_w", "s_h"}

@@ -4,9 +4,9 @@ import uuid
 
 from mlflow.entities import Experiment
 
-from study.records import FORMAT
 from study.tracking import database
 from study.tracking.connection import Connection
+from study.tracking.records import FORMAT
 from tasks.errors import InputError, unknown
 
 FORMAT_TAG, LAUNCHED_TAG = "study.format", "study.launched"

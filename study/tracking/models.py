@@ -10,7 +10,7 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.models import Model
 
 import tasks
-from study.records import Record
+from study.tracking.records import Record
 from study.tracking.store import Store
 from tasks import artifacts, serving
 

@@ -15,7 +15,7 @@ from typing import IO, NoReturn
 
 import psutil
 
-from study import interrupts
+from study.system import interrupts
 from study.tracking.database import ARTIFACTS
 from tasks.errors import InputError
 

@@ -17,10 +17,10 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from dashboards.mlflow_views import link
-from study.records import Manifest, Record
 from study.tracking.connection import Connection, without_password
 from study.tracking.files import Content, intact, read
+from study.tracking.records import Manifest, Record
+from study.tracking.views import link
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 

@@ -14,11 +14,11 @@ from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
-from study import interrupts
-from study.records import CURVE, Manifest, Outcome, Record, describe
+from study.system import interrupts
 from study.tracking import files, store
 from study.tracking.connection import FAULTS, Connection, reason
 from study.tracking.experiments import LAUNCHED_TAG, open_study
+from study.tracking.records import CURVE, Manifest, Outcome, Record, describe
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 

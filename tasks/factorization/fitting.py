@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tasks.catalogue import algorithms
 from tasks.errors import InputError, unknown
 from tasks.factorization.algebra import relative_error
-from tasks.factorization.interface import Algorithm, Fit
-from tasks.parameters import Number, resolve
+from tasks.factorization.fit import Fit
+from tasks.methods.catalogue import algorithms
+from tasks.methods.declarations import Algorithm
+from tasks.methods.parameters import Number, resolve
 
 RANK = Number(1, 10_000, integer=True)
 SEED = Number(0, default=0, integer=True)

@@ -4,8 +4,8 @@ import numpy as np
 
 from tasks.factorization import coordinate, gradient
 from tasks.factorization.algebra import unit_codes
-from tasks.factorization.interface import Fit
-from tasks.parameters import Choice
+from tasks.factorization.fit import Fit
+from tasks.methods.parameters import Choice
 
 SOLVERS = {"coordinate": coordinate, "gradient": gradient}
 SOLVER = Choice(tuple(SOLVERS))

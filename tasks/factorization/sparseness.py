@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tasks.errors import InputError
-from tasks.parameters import Number
+from tasks.methods.parameters import Number
 
 SPARSENESS = Number(0, 1)
 

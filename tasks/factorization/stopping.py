@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tasks.factorization.interface import Fit
-from tasks.parameters import Number
+from tasks.factorization.fit import Fit
+from tasks.methods.parameters import Number
 
 # Unset, each takes the solver's own value.
 MAX_ITER = Number(1, 1_000_000_000, integer=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, cast
 
 from tasks.errors import InputError, unknown
-from tasks.parameters import Choice, Number
+from tasks.methods.parameters import Choice, Number
 
 FILLS = ("black", "white", "gray", "noise", "texture")
 MAX_RECTANGLES = 100

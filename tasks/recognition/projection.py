@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from tasks.errors import InputError, unknown
-from tasks.recognition.interface import PROJECTIONS
+from tasks.recognition.batch import PROJECTIONS
 
 BLOCK = 96
 """Images handled at a time: a multiple of the tile sizes that BLAS kernels use."""

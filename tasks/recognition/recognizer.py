@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tasks.errors import InputError
-from tasks.parameters import Value, resolve
+from tasks.methods.declarations import Distance
+from tasks.methods.parameters import Value, resolve
+from tasks.recognition.batch import Batch
 from tasks.recognition.distances.robust import robust, trusted
-from tasks.recognition.interface import Batch, Distance
 from tasks.recognition.projection import Basis, blocks
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tasks.recognition.interface import Batch
+from tasks.recognition.batch import Batch
 from tasks.recognition.projection import blocks
 
 Features: TypeAlias = Callable[[np.ndarray], np.ndarray]

@@ -53,7 +53,8 @@ def empty_store(tmp_path_factory):
 @pytest.fixture
 def launch(invoke, small, out, empty_store, monkeypatch):
     """Launch the small study in this process, without drawing its report."""
-    from study import launch, publish
+    from study import launch
+    from study.cli import publish
 
     monkeypatch.setattr(publish, "write_report", lambda results, folder: folder)
 

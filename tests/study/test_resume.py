@@ -9,7 +9,8 @@ import pytest
 from mlflow import MlflowClient
 from pandas.testing import assert_frame_equal
 
-from study import report, runner
+from study import report
+from study.execution import runner
 from study.tracking import database, store
 from tests import support
 

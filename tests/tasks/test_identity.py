@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tasks import identity
-from tasks.catalogue import Plugin
+from tasks.methods.catalogue import Plugin
 from tasks.occlusion.conditions import Occlusion
 from tasks.trial import Trial, Validation
 

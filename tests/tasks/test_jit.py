@@ -10,9 +10,9 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 import tasks
-from tasks.catalogue import algorithms, distances
 from tasks.jit import warm_up
-from tasks.recognition.interface import PROJECTIONS
+from tasks.methods.catalogue import algorithms, distances
+from tasks.recognition.batch import PROJECTIONS
 from tasks.recognition.recognizer import Recognizer
 
 

@@ -1,1 +1,1 @@
-"""The built-in algorithms, one to a file. `tasks.catalogue` finds them."""
+"""The built-in algorithms, one to a file. `tasks.methods.catalogue` finds them."""

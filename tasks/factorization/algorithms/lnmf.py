@@ -6,8 +6,9 @@ import numpy as np
 
 from tasks.factorization.algebra import TINY, image_start, inner, multiply
 from tasks.factorization.divergence import basis_numerator, code_numerator
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
+from tasks.methods.declarations import algorithm
 
 RULE = Rule(max_iter=500, tol=1e-5)
 

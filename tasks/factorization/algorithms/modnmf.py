@@ -3,10 +3,11 @@
 import numpy as np
 
 from tasks.factorization.algebra import least_squares_codes, unit_codes
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
 from tasks.factorization.solvers import SOLVER, SOLVERS
 from tasks.factorization.sparseness import SPARSENESS
 from tasks.factorization.stopping import MAX_ITER, TOL
+from tasks.methods.declarations import algorithm
 
 
 @algorithm("modnmf", s_w=SPARSENESS, solver=SOLVER, max_iter=MAX_ITER, tol=TOL)

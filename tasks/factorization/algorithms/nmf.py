@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
 from tasks.factorization.solvers import SOLVER, fit_both
 from tasks.factorization.stopping import MAX_ITER, TOL
+from tasks.methods.declarations import algorithm
 
 
 @algorithm("nmf", solver=SOLVER, max_iter=MAX_ITER, tol=TOL)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
 from tasks.factorization.solvers import SOLVER, fit_both
 from tasks.factorization.sparseness import SPARSENESS
 from tasks.factorization.stopping import MAX_ITER, TOL
+from tasks.methods.declarations import algorithm
 
 
 @algorithm("nmfsc", s_w=SPARSENESS, s_h=SPARSENESS, solver=SOLVER, max_iter=MAX_ITER, tol=TOL)

@@ -6,9 +6,10 @@ import numpy as np
 
 from tasks.factorization.algebra import image_start, inner, multiply, unit_codes
 from tasks.factorization.divergence import basis_numerator, code_numerator
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
-from tasks.parameters import Number
+from tasks.methods.declarations import algorithm
+from tasks.methods.parameters import Number
 
 RULE = Rule(max_iter=500, tol=1e-4)
 

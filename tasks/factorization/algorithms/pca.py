@@ -3,7 +3,8 @@
 import numpy as np
 
 from tasks.factorization.algebra import image_blocks
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
+from tasks.methods.declarations import algorithm
 
 # Past this many pixels and images, a few leading components are found by subspace iteration.
 DENSE_LIMIT = 2000

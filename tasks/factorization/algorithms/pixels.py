@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
+from tasks.methods.declarations import algorithm
 
 
 @algorithm("pixels", ranked=False, scale_in="H")

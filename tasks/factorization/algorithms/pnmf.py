@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tasks.factorization.algebra import image_start, inner, multiply, narrowed
-from tasks.factorization.interface import Fit, algorithm
+from tasks.factorization.fit import Fit
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
+from tasks.methods.declarations import algorithm
 
 RULE = Rule(max_iter=1000, tol=1e-5)
 

@@ -1,1 +1,1 @@
-"""The built-in distances. `tasks.catalogue` finds them."""
+"""The built-in distances. `tasks.methods.catalogue` finds them."""

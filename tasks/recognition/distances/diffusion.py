@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from tasks.recognition.interface import Batch, distance
+from tasks.methods.declarations import distance
+from tasks.recognition.batch import Batch
 from tasks.recognition.screening import l1_floor, shortlisted
 
 _SIGMA = 0.5

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tasks.recognition.interface import Batch, distance
+from tasks.methods.declarations import distance
+from tasks.recognition.batch import Batch
 from tasks.recognition.screening import shortlisted, squared_floor
 
 

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tasks.recognition.interface import Batch, distance
+from tasks.methods.declarations import distance
+from tasks.recognition.batch import Batch
 from tasks.recognition.robust.filters import resize
 
 if TYPE_CHECKING:

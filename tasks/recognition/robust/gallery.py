@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tasks.recognition.interface import Batch
+from tasks.recognition.batch import Batch
 from tasks.recognition.projection import blocks, product
-from tasks.recognition.robust.kernels import most_similar
+from tasks.recognition.robust.patches import most_similar
 from tasks.recognition.robust.scales import Scales
 
 _RECONSTRUCTED = 0.5  # A template lies this far from its training image toward Wh.

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tasks.recognition.interface import Batch
+from tasks.recognition.batch import Batch
 from tasks.recognition.projection import blocks
 from tasks.recognition.robust.filters import patch_mean
 from tasks.recognition.robust.gallery import Gallery
-from tasks.recognition.robust.kernels import mismatch
+from tasks.recognition.robust.patches import mismatch
 
 # Features have no unit, so these hold for every set of images.
 _TOLERANCE = 0.1  # c, the mismatch that is expected of a good match.

@@ -3,7 +3,7 @@ import pytest
 from study import launch
 from study.config.loading import load
 from study.config.reading import SHIPPED
-from study.plan import expand
+from study.planning.plan import expand
 from tasks.errors import InputError
 from tasks.occlusion.conditions import Occlusion
 

@@ -46,7 +46,9 @@ def test_a_bad_built_in_is_refused(source, message):
 
 
 @pytest.mark.parametrize("name", ["att_faces.zip", "zip.train.gz", "faces.tar.gz"])
-@pytest.mark.parametrize("content", [b"", b"<html>Moved</html>", gzip.compress(b"x" * 2000)[:-9]])
+@pytest.mark.parametrize(
+    "content", [b"", b"<html>Moved</html>", gzip.compress(b"x" * 2000, mtime=0)[:-9]]
+)
 def test_a_wrong_file_is_named_with_its_address_and_place(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     dataset = {"att": "orl", "zip": "usps", "fac": "cbcl"}[name[:3]]

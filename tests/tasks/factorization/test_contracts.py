@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tasks import factorize
-from tasks.catalogue import algorithms
 from tasks.factorization.sparseness import sparseness
+from tasks.methods.catalogue import algorithms
 
 CONSTRAINTS = {
     "nmfsc": [{}, {"s_w": 0.6}, {"s_h": 0.4}, {"s_w": 0.3, "s_h": 0.7}],

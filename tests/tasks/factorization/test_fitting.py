@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from tasks import Fit, InputError, Number, algorithm, factorize
-from tasks.catalogue import algorithms
+from tasks.methods.catalogue import algorithms
 
 V = np.random.default_rng(0).random((6, 5))
 
@@ -97,7 +97,7 @@ def test_memory_does_not_grow_with_the_square_of_a_side(name, shape):
 
 
 def test_listing_the_algorithms_loads_no_heavy_library():
-    code = "import sys, tasks.catalogue; tasks.catalogue.algorithms(); print(*sys.modules)"
+    code = "import sys, tasks.methods.catalogue as c; c.algorithms(); print(*sys.modules)"
     output = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

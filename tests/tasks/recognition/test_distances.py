@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve1d
 
-from tasks.catalogue import distances
+from tasks.methods.catalogue import distances
 from tasks.recognition.recognizer import Recognizer
 
 

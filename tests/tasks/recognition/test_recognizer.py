@@ -8,10 +8,11 @@ import pytest
 from scipy.optimize import nnls
 from scipy.spatial.distance import cdist
 
-from tasks.catalogue import distances
 from tasks.errors import InputError
-from tasks.parameters import Number
-from tasks.recognition.interface import PROJECTIONS, distance
+from tasks.methods.catalogue import distances
+from tasks.methods.declarations import distance
+from tasks.methods.parameters import Number
+from tasks.recognition.batch import PROJECTIONS
 from tasks.recognition.recognizer import Recognizer
 
 rng = np.random.default_rng(0)
@@ -133,7 +134,7 @@ def test_bad_input_is_named(call, message):
 def test_listing_distances_and_occluding_load_no_heavy_library():
     code = """
 import sys, numpy
-from tasks.catalogue import distances
+from tasks.methods.catalogue import distances
 from tasks.occlusion.painting import Occlusion, occlude
 from tasks.recognition.recognizer import Recognizer
 images = occlude(numpy.ones((2, 4, 4)), Occlusion(fill="texture"), 0)

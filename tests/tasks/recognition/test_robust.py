@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter, uniform_filter
 
-from tasks.catalogue import distances
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
+from tasks.methods.catalogue import distances
 from tasks.occlusion.conditions import FILLS, Occlusion
 from tasks.occlusion.painting import occlude
 from tasks.recognition.recognizer import Recognizer
-from tasks.recognition.robust.kernels import mismatch, most_similar
+from tasks.recognition.robust.patches import mismatch, most_similar
 
 LABELS = np.arange(60) % 20
 

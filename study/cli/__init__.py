@@ -1,0 +1,1 @@
+"""The commands' options, and what the terminal shows."""

@@ -1,0 +1,1 @@
+"""Run trials: in this process, or on Ray actors."""

@@ -1,0 +1,1 @@
+"""Which trials a study has, and which of them runs next."""

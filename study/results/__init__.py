@@ -1,0 +1,1 @@
+"""What a launch found, as read back from the store."""

@@ -1,0 +1,23 @@
+"""What an algorithm returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A factorization `W @ H ≈ V`.
+
+    Attributes:
+        W: The basis, pixels by components.
+        H: The codes, components by images.
+        errors: The relative error ‖V − WH‖ / ‖V‖ after each iteration.
+        converged: Whether the stopping rule was met before the limit on iterations.
+    """
+
+    W: np.ndarray
+    H: np.ndarray
+    errors: Sequence[float] | np.ndarray = ()
+    converged: bool = True

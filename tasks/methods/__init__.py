@@ -1,0 +1,1 @@
+"""How methods declare themselves, and the catalogue that finds them."""
