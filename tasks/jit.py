@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numba
-import numpy as np
 
 # Enough freedom to vectorise a sum, without assuming that no value is infinite or NaN.
 _REORDER = {"reassoc", "contract", "nsz"}
@@ -30,21 +29,3 @@ def kernel(function: Callable[..., Any] | None = None, /, *, reorder: bool = Fal
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
         compiled.enable_caching()
     return compiled
-
-
-def warm_up() -> None:
-    """Compile every built-in kernel, by fitting and matching a few tiny images.
-
-    Call it before starting workers, so that they load the kernels instead of each compiling them.
-    """
-    from tasks.factorization.fitting import factorize
-    from tasks.methods.catalogue import distances
-    from tasks.recognition.batch import PROJECTIONS
-    from tasks.recognition.recognizer import Recognizer
-
-    images = np.random.default_rng(0).random((6, 8, 8), dtype=np.float32)
-    V = images.reshape(len(images), -1).T
-    W = factorize(V, "nmfsc", r=2, s_w=0.5, max_iter=1).W
-    for projection in PROJECTIONS:
-        recognizer = Recognizer(W, images, np.arange(len(images)), projection=projection)
-        recognizer.match(images, list(distances().values()))

@@ -37,7 +37,7 @@ class Worker:
 
 def load_kernels() -> None:
     """Let one process on each machine compile the kernels, while the others wait for its cache."""
-    from tasks.jit import warm_up
+    from tasks.warming import warm_up
 
     owner = identity.digest(identity.ROOT.as_posix(), getattr(os, "getuid", int)())
     lock = FileLock(Path(tempfile.gettempdir(), f"nmf-study-{owner}.lock"))

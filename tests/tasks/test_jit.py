@@ -10,10 +10,10 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 import tasks
-from tasks.jit import warm_up
 from tasks.methods.catalogue import algorithms, distances
 from tasks.recognition.batch import PROJECTIONS
 from tasks.recognition.recognizer import Recognizer
+from tasks.warming import Uses, warm_up
 
 
 def kernels():
@@ -34,7 +34,7 @@ def test_kernels_use_nothing_from_another_file_of_the_project():
 
 
 def test_nothing_is_left_to_compile_after_warming_up():
-    warm_up()
+    warm_up(Uses(tuple(algorithms()), projections=PROJECTIONS, recognisers=tuple(distances())))
     compiled = {kernel: len(kernel.signatures) for kernel in kernels()}
     images = np.random.default_rng(1).random((40, 9, 7), dtype=np.float32)
     images.flags.writeable = False
