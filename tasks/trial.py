@@ -108,7 +108,7 @@ def _measure(trial: Trial, dataset: Dataset) -> Result:
     metrics |= {
         "error": float(fit.errors[-1]),
         "iterations": len(fit.errors),
-        "converged": float(fit.converged),
+        "converged": float(bool(fit.converged)),
         "fit_seconds": fitted - fitting,
         "recognition_seconds": time.perf_counter() - fitted,
     }

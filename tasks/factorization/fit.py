@@ -14,10 +14,11 @@ class Fit:
         W: The basis, pixels by components.
         H: The codes, components by images.
         errors: The relative error ‖V − WH‖ / ‖V‖ after each iteration.
-        converged: Whether the stopping rule was met before the limit on iterations.
+        converged: Whether the stopping rule was met before the limit on iterations, or None
+            where the algorithm does not say.
     """
 
     W: np.ndarray
     H: np.ndarray
     errors: Sequence[float] | np.ndarray = ()
-    converged: bool = True
+    converged: bool | None = None

@@ -1,5 +1,6 @@
 """`factorize`: the one place that checks what goes into an algorithm and what comes out."""
 
+import inspect
 import math
 from typing import Any
 
@@ -23,6 +24,9 @@ def factorize(
     r: int | None = None,
     *,
     seed: int = 0,
+    columns: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    image_shape: tuple[int, int] | None = None,
     **parameters: object,
 ) -> Fit:
     """Factorize V into a basis W and codes H, so that `W @ H ≈ V`.
@@ -32,6 +36,9 @@ def factorize(
         algorithm: A built-in algorithm's name, or one declared with `tasks.algorithm`.
         r: The number of components.
         seed: Fixes the start. The same arguments give the same result.
+        columns: Indices that choose the images to fit, as `V[:, columns]` does.
+        labels: The class of each image that is fitted, for algorithms that ask for them.
+        image_shape: An image's height and width, for algorithms that ask for it.
         **parameters: The algorithm's own, such as `s_w`. None leaves one unset or at its default.
 
     Returns:
@@ -47,16 +54,18 @@ def factorize(
         raise InputError(f"{method.name} needs r, the number of components")
     rng = np.random.default_rng(int(SEED.check("seed", seed) or 0))
     matrix = _matrix(V)
-    scaled, exponent = _normalised(matrix)
+    scaled, exponent = _normalised(matrix if columns is None else matrix.T[np.asarray(columns)].T)
+    n, m = scaled.shape
+    asked = _asked(method, labels=_labels(labels, m), image_shape=_image_shape(image_shape, n))
 
-    fit = method.fit(scaled, rank, rng, **values)
+    fit = method.fit(scaled, rank, rng, **asked, **values)
 
     W, H = _factors(method, fit, scaled.shape, rank)
     errors = np.append(np.asarray(fit.errors, dtype=float)[:-1], relative_error(scaled, W, H))
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
     W = _restored(W, exponent if method.scale_in == "W" else 0, dtype)
     H = _restored(H, exponent if method.scale_in == "H" else 0, dtype)
-    return Fit(W, H, errors, bool(fit.converged))
+    return Fit(W, H, errors, None if fit.converged is None else bool(fit.converged))
 
 
 def _named(name: str) -> Algorithm:
@@ -64,6 +73,34 @@ def _named(name: str) -> Algorithm:
     if not isinstance(name, str) or name not in known:
         raise unknown("algorithm", name, known)
     return known[name]
+
+
+def _asked(method: Algorithm, **known: object) -> dict[str, object]:
+    """Return what `method` asks for. It can do without whatever its signature has a default for."""
+    signature = inspect.signature(method.fit).parameters
+    asks = [name for name in known if name in signature]
+    for name in asks:
+        if known[name] is None and signature[name].default is inspect.Parameter.empty:
+            raise InputError(f"{method.name} asks for {name}; pass {name}= with the images")
+    return {name: known[name] for name in asks if known[name] is not None}
+
+
+def _labels(labels: ArrayLike | None, m: int) -> np.ndarray | None:
+    if labels is None:
+        return None
+    own = np.array(labels)
+    if own.shape != (m,):
+        raise InputError(f"{m} images need as many labels, not an array of shape {own.shape}")
+    return own
+
+
+def _image_shape(shape: Any, n: int) -> tuple[int, int] | None:
+    if shape is None:
+        return None
+    sides = np.asarray(shape)
+    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1 or sides.prod() != n:
+        raise InputError(f"image_shape must be a height and width of {n} pixels, not {shape!r}")
+    return int(sides[0]), int(sides[1])
 
 
 def _matrix(V: Any) -> np.ndarray:

@@ -27,7 +27,7 @@ def pca(V: np.ndarray, r: int, rng: np.random.Generator) -> Fit:
         U = np.linalg.qr(V @ _leading(V.T, r).astype(V.dtype))[0]
     U = U * np.sign(U[np.abs(U).argmax(axis=0), np.arange(U.shape[1])])
     W = np.pad(U.astype(V.dtype), ((0, 0), (0, r - U.shape[1])))
-    return Fit(W, W.T @ V)
+    return Fit(W, W.T @ V, converged=True)
 
 
 def _leading(X: np.ndarray, r: int) -> np.ndarray:

@@ -11,4 +11,4 @@ def pixels(V: np.ndarray, r: None, rng: np.random.Generator) -> Fit:
     """Return W = I, as a sparse array, and H = V."""
     from scipy.sparse import eye_array
 
-    return Fit(eye_array(len(V), dtype=V.dtype, format="csr"), V)
+    return Fit(eye_array(len(V), dtype=V.dtype, format="csr"), V, converged=True)

@@ -42,6 +42,10 @@ def test_a_bad_matrix_is_refused(matrix, message):
         ({"r": 2.5}, "r must be a whole number"),
         ({"r": 10**6}, "r must be a whole number from 1 to"),
         ({"seed": -1}, "seed must be"),
+        ({"labels": [0, 1]}, "5 images need as many labels"),
+        ({"image_shape": (2, 2)}, "a height and width of 6 pixels"),
+        ({"image_shape": (-2, -3)}, "a height and width of 6 pixels"),
+        ({"image_shape": 6}, "a height and width of 6 pixels"),
         ({"s_w": 1.5}, "s_w must be a number from 0 to 1"),
         ({"max_iter": 0}, "max_iter must be"),
         ({"solver": "gradiant"}, "did you mean 'gradient'"),
@@ -68,6 +72,23 @@ def test_a_declared_algorithm_gets_its_parameters_its_scale_and_an_error():
     np.testing.assert_allclose(fit.W[:, 0], 100 * V.mean(axis=1), rtol=1e-6)
     error = np.linalg.norm(V - V.mean(axis=1, keepdims=True) / 2) / np.linalg.norm(V)
     np.testing.assert_allclose(fit.errors, [error], rtol=1e-6)
+    assert fit.converged is None
+
+
+def test_labels_and_the_image_shape_go_to_algorithms_that_ask():
+    seen = []
+
+    @algorithm("means")
+    def means(V, r, rng, labels, image_shape=None):
+        seen.append((labels.tolist(), image_shape))
+        return Fit(V[:, :r], V[:r])
+
+    factorize(V, means, 2, labels=list("abbab"), image_shape=[2, 3])
+    factorize(V, means, 2, columns=[4, 0, 1], labels=[7, 8, 7])
+    assert seen == [(list("abbab"), (2, 3)), ([7, 8, 7], None)]
+    with pytest.raises(InputError, match="means asks for labels"):
+        factorize(V, means, 2, image_shape=(2, 3))
+    assert factorize(V, "pca", 2, labels=list("abbab"), image_shape=(2, 3)).converged is True
 
 
 @pytest.mark.parametrize(
