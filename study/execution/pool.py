@@ -1,7 +1,7 @@
 """Open a pool of workers: Ray actors, or just the calling process."""
 
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -38,7 +38,11 @@ class Resources:
 
 @contextmanager
 def open_pool(
-    plan: Plan, datasets: Mapping[str, Dataset], resources: Resources, width: int
+    plan: Plan,
+    datasets: Mapping[str, Dataset],
+    resources: Resources,
+    width: int,
+    announce: Callable[[str], None],
 ) -> Iterator[Pool]:
     """Start the workers. `width` is the most that the plan can use."""
     time_limit = plan.config.settings.time_limit
@@ -56,7 +60,7 @@ def open_pool(
     with ray as environment:
         from study.execution.cluster.actors import ActorPool
 
-        yield ActorPool(datasets, environment, most, time_limit)
+        yield ActorPool(datasets, environment, most, time_limit, announce)
 
 
 def overtime(limit: float) -> Result:

@@ -37,7 +37,9 @@ def run(
         pool = None
         if not (uri or (out / database.DATABASE).exists()):  # There is nothing to reuse.
             with database.being_created(out):
-                pool = working.enter_context(open_pool(plan, datasets, resources, plan.width))
+                pool = working.enter_context(
+                    open_pool(plan, datasets, resources, plan.width, terminal.say)
+                )
 
         from study.cli import publish
         from study.results import (
@@ -51,7 +53,7 @@ def run(
         try:
             if not schedule.done:
                 pool = pool or working.enter_context(
-                    open_pool(plan, datasets, resources, schedule.width)
+                    open_pool(plan, datasets, resources, schedule.width, terminal.say)
                 )
                 _drive(schedule, pool, writer, progress)
         except KeyboardInterrupt:

@@ -1,16 +1,31 @@
-"""Ctrl-C and SIGTERM both raise KeyboardInterrupt, but only where it is safe to stop."""
+"""Ctrl-C and SIGTERM both raise KeyboardInterrupt, but only where it is safe to stop.
+
+Python delivers signals to the main thread alone, so on any other thread all of this does nothing.
+"""
 
 import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 _deferring = False
 _received = False
 
 
+@contextmanager
+def handled() -> Iterator[None]:
+    """Take over both signals, and give them back to the caller's handlers when the block ends."""
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # A handler that was set outside Python shows as None, and could not be put back.
+            if _on_main_thread() and signal.getsignal(number) is not None:
+                stack.callback(signal.signal, number, signal.signal(number, _handle))
+        yield
+
+
 def install() -> None:
-    """Take over both signals. Starting Ray replaces the handlers, so call it again after that."""
+    """Take over both signals for the rest of the process."""
     signal.signal(signal.SIGINT, _handle)
     signal.signal(signal.SIGTERM, _handle)
 
@@ -18,7 +33,7 @@ def install() -> None:
 def check() -> None:
     """Raise the interrupt that has been put off, if there is one."""
     global _received
-    if _received:
+    if _received and _on_main_thread():
         _received = False
         raise KeyboardInterrupt
 
@@ -27,17 +42,23 @@ def check() -> None:
 def deferred() -> Iterator[None]:
     """Put off an interrupt until the outermost block ends or calls `check`, but not a second."""
     global _deferring
-    before, _deferring = _deferring, True
+    if _deferring or not _on_main_thread():
+        yield
+        return
+    _deferring = True
     try:
         yield
     finally:
-        _deferring = before
-    if not before:
+        _deferring = False
         check()
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _handle(number: int, frame: FrameType | None) -> None:
     global _received
-    if _received or not _deferring:
+    _received = _deferring and not _received
+    if not _received:
         raise KeyboardInterrupt
-    _received = True

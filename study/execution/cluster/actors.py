@@ -2,14 +2,13 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from study.cli import terminal
 from study.execution.cluster.actor import Actor
 from study.execution.pool import overtime
 from study.planning.schedule import Schedule
@@ -47,7 +46,9 @@ class ActorPool:
         environment: Mapping[str, str],
         most: int,
         time_limit: float | None,
+        announce: Callable[[str], None],
     ) -> None:
+        self._announce = announce
         self._datasets = {name: ray.put(dataset) for name, dataset in datasets.items()}
         self._environment, self._most, self._time_limit = environment, most, time_limit
         self._class: Any = ray.remote(num_cpus=1)(Actor)
@@ -144,7 +145,7 @@ class ActorPool:
         if self._complaint and (time.monotonic() > self._paused_until or not self._slots):
             if not self.workers:
                 raise InputError(self._complaint)
-            terminal.say(self._complaint)
+            self._announce(self._complaint)
             self._complaint, self._bad_starts = None, 0
         return self._complaint is None
 
