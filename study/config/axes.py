@@ -1,13 +1,10 @@
-"""Read the values of an axis: numbers, words, ranges and datasets."""
+"""Read the values of an axis: numbers, words and ranges."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from study.config.reading import typed_path
-from study.config.schema import DatasetEntry, Range, listed
-from tasks.data.sources import BUILT_IN, Source
-from tasks.errors import InputError, unknown
+from study.config.schema import Range, listed
+from tasks.errors import InputError
 from tasks.factorization.fitting import RANK
 from tasks.methods.parameters import Choice, Number, Parameter, Value
 from tasks.recognition.batch import PROJECTIONS
@@ -65,21 +62,3 @@ def _range(name: str, parameter: Parameter, entry: dict[str, Any]) -> Range:
     if span.log and span.low <= 0:
         raise InputError(f"{name}: a log range must start above 0")
     return span
-
-
-def source(entry: Any, folder: Path) -> Source:
-    """Return the dataset that an entry names. A path is relative to `folder`."""
-    long = DatasetEntry.check(entry if isinstance(entry, dict) else {"path": entry}, "dataset")
-    if long.path.lower() in BUILT_IN:
-        if isinstance(entry, dict):
-            raise InputError(
-                f"dataset: the long form is for your own images, and {long.path} is built in; "
-                f"for a folder of that name write ./{long.path}"
-            )
-        return Source(long.path.lower())
-    path = (folder / typed_path(long.path)).resolve()
-    if not long.path or not path.exists():
-        hint = unknown("dataset", long.path, BUILT_IN)
-        raise InputError(f"{hint} (and there is no file or folder {path})".replace("? (", " ("))
-    name = long.name or (path.name if path.is_dir() else path.stem)
-    return Source(name, path, long.size, long.test_share, long.stored_size)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from study.config import axes, reading
+from study.config.datasets import source
 from study.config.schema import Settings, metric_word
 from study.tracking.records import COLUMNS
 from tasks.data.sources import Source
@@ -97,14 +98,14 @@ def _pick(kind: str, given: Any, known: Mapping[str, object]) -> list[str]:
 
 
 def _datasets(given: Any, folder: Path, sources: dict[str, Source]) -> tuple[str, ...]:
-    found = [axes.source(entry, folder) for entry in axes.entries("dataset", given)]
-    for source in found:
-        if sources.setdefault(source.name, source) != source:
+    found = [source(entry, folder) for entry in axes.entries("dataset", given)]
+    for one in found:
+        if sources.setdefault(one.name, one) != one:
             raise InputError(
-                f"two datasets are called {source.name!r}; tell them apart with the long form, "
+                f"two datasets are called {one.name!r}; tell them apart with the long form, "
                 "{path: ..., name: ...}"
             )
-    return tuple(dict.fromkeys(source.name for source in found))
+    return tuple(dict.fromkeys(one.name for one in found))
 
 
 def _block(

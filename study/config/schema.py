@@ -1,4 +1,4 @@
-"""The keys of a config that are not axes, and the long forms of a dataset and of a range."""
+"""The keys of a config that are not axes, and the long form of a range."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -9,7 +9,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PositiveInt,
     ValidationError,
     model_validator,
 )
@@ -85,16 +84,6 @@ class Range(Section):
 
     def __str__(self) -> str:
         return f"{self.low:g}..{self.high:g}"
-
-
-class DatasetEntry(Section):
-    """The long form of a dataset. Sizes are width and height."""
-
-    path: str
-    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    size: tuple[PositiveInt, PositiveInt] | None = None
-    stored_size: tuple[PositiveInt, PositiveInt] | None = None
-    test_share: Share | None = None
 
 
 class SearchSettings(Section):

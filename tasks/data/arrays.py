@@ -53,6 +53,12 @@ def read_mat(path: Path, source: Source) -> Collection:
     return _collect(path, fea, gnd, "F", size, source)
 
 
+def read_memory(images: np.ndarray, labels: np.ndarray, source: Source) -> Collection:
+    """Read arrays that are in memory."""
+    images, labels = np.asarray(images), np.asarray(labels)
+    return _collect(Path(source.name), images, labels, "C", _plan(images.shape, source), source)
+
+
 @contextmanager
 def _reading(expected: str) -> Iterator[None]:
     try:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,18 @@ from typing import Any
 import numpy as np
 
 from tasks.data import storage
-from tasks.data.splitting import Split, divide, divide_sequence
+from tasks.data.scale import EIGHT_BITS, Scale
+from tasks.data.splitting import Split, divide, divide_sequence, draw_per_class
 from tasks.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TEST_SHARE = 1 / 3
 
 # Streams of one seed, apart from each other and from the seed's other uses.
-_SPLIT, _HOLD_OUT = 7001, 7002
+_SPLIT, _HOLD_OUT, _PER_CLASS = 7001, 7002, 7003
+
+_HEADER = "classes", "names", "test_share", "sample", "tolerance", "credit", "note"
+_SINCE_FORMAT_2 = "scale", "train_per_class", "remarks"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +39,11 @@ class Dataset:
         tolerance: How far a label may be from the true one and still count as right.
         credit: Who made the data.
         note: What a reader of its rates must know.
+        scale: The values of black and white in the images as they were stored.
+        is_val: Which of the training images a search validates on, if the data says.
+        tests: Which images each test set has, where the test sets have names.
+        train_per_class: How many training images a split draws from each class, if not all.
+        remarks: What was noticed while reading, for the summary.
     """
 
     images: np.ndarray
@@ -46,6 +56,11 @@ class Dataset:
     tolerance: int = 0
     credit: str = ""
     note: str = ""
+    scale: Scale = EIGHT_BITS
+    is_val: np.ndarray | None = None
+    tests: Mapping[str, np.ndarray] = field(default_factory=dict)
+    train_per_class: int | None = None
+    remarks: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         count, height, width = self.images.shape
@@ -64,6 +79,18 @@ class Dataset:
         digest.update(self._fingerprints.tobytes())
         digest.update(self.labels.astype("<i8").tobytes())
         digest.update(b"" if self.is_test is None else self.is_test.tobytes())
+        for key, rule in {"val": self.is_val, "per class": self.train_per_class}.items():
+            if rule is not None:
+                digest.update(key.encode() + np.asarray(rule, "<i8").tobytes())
+        for name, members in self.tests.items():
+            digest.update(json.dumps(name).encode() + members.tobytes())
+        return digest.hexdigest()
+
+    def digest_of(self, indices: np.ndarray) -> str:
+        """Return a hash of these images and their labels, in this order."""
+        digest = hashlib.sha256(json.dumps(self.shape).encode())
+        digest.update(self._fingerprints[indices].tobytes())
+        digest.update(self.labels[indices].astype("<i8").tobytes())
         return digest.hexdigest()
 
     @cached_property
@@ -77,33 +104,41 @@ class Dataset:
         return fingerprints(self.images)
 
     def split(self, seed: int) -> Split:
-        """Return the training and test images for a seed."""
+        """Return the training images for a seed, with any given for validation, and the test's."""
         rng = np.random.default_rng([seed, _SPLIT])
-        if self.is_test is None:
-            every = np.arange(len(self.labels))
-            count = self._count(every, self.test_share)
-            sides = divide(every, self.labels, self.originals, count, rng, least=1)
+        every = np.arange(len(self.labels))
+        if self.is_test is not None:
+            whole = Split(every[~self.is_test], every[self.is_test])
+        elif self.train_per_class:
+            return self._draw_per_class(every, seed)
         else:
-            sides = Split(np.flatnonzero(~self.is_test), np.flatnonzero(self.is_test))
-        if self.sample is None:
-            return sides
-        train, test = (
-            divide(side, self.labels, self.originals, len(side) - kept, rng).train
-            for side, kept in zip(sides, self.sample, strict=True)
-        )
+            pool = every if self.is_val is None else every[~self.is_val]
+            test = self._divide(pool, self.test_share, rng, least=1).test
+            whole = Split(np.delete(every, test), test)
+        train, test = whole
+        if self.sample is not None:
+            train, test = (
+                divide(side, self.labels, self.originals, len(side) - kept, rng).train
+                for side, kept in zip(whole, self.sample, strict=True)
+            )
+        if self.train_per_class:
+            train = self._draw_per_class(whole.train, seed).train
         return Split(train, test)
+
+    def test_sets(self, seed: int) -> dict[str, np.ndarray]:
+        """Return the images of each test set. Where there is one with no name, its key is ""."""
+        named = {name: np.flatnonzero(members) for name, members in self.tests.items()}
+        return named or {"": self.split(seed).test}
 
     def hold_out(self, train: np.ndarray, share: float, seed: int) -> Split:
         """Divide a training set into images to fit on and a `share` of images to validate on.
 
-        Every validation image can still be recognised: its class, or its neighbours, stay behind.
+        Where the data has its own validation set, that is the one. Otherwise every validation image
+        can still be recognised: its class, or its neighbours, stay behind.
         """
-        rng = np.random.default_rng([seed, _HOLD_OUT])
-        arguments = train, self.labels, self.originals, self._count(train, share), rng
-        if self.tolerance:
-            sides = divide_sequence(*arguments, reach=self.tolerance)
-        else:
-            sides = divide(*arguments)
+        if self.is_val is not None:
+            return Split(train[~self.is_val[train]], train[self.is_val[train]])
+        sides = self._divide(train, share, np.random.default_rng([seed, _HOLD_OUT]))
         if not len(sides.test):
             raise InputError(
                 "a search needs validation images, but no class has two different training "
@@ -115,11 +150,36 @@ class Dataset:
         """Return which predictions count as right."""
         return np.abs(np.subtract(predicted_labels, true_labels, dtype=np.int64)) <= self.tolerance
 
+    def summary(self, seed: int = 0) -> list[str]:
+        """Say in a few lines what was loaded, how it is split, and what looks wrong."""
+        train, test = self.split(seed)
+        height, width = self.shape
+        sets = self.test_sets(seed)
+        tested = ", ".join(f"{len(members):,} in {name}" for name, members in sets.items())
+        parts = [f"{len(train):,} to train on"]
+        if self.train_per_class:
+            parts[0] += f" ({self.train_per_class} a class)"
+        if self.is_val is not None:
+            parts[0] += f", of which a search validates on {self.is_val.sum():,}"
+        parts.append(f"{len(test):,} to test" + (f" ({tested})" if self.tests else ""))
+        drawn = self.is_test is None or self.sample or self.train_per_class
+        lines = [
+            f"{len(self.labels):,} images of {width} by {height} in {len(self.classes):,} classes, "
+            f"on a scale of {self.scale}",
+            f"split {'drawn by seed' if drawn else 'as given'}: {'; '.join(parts)}",
+            *self._repeats("test", test, train),
+        ]
+        if self.is_val is not None:
+            fitted, held = self.hold_out(train, 0, seed)
+            lines += self._repeats("validation", held, fitted)
+        return [*lines, *self.remarks]
+
     def save(self, path: str | Path) -> None:
         """Write one .npz file that `Dataset.read` opens."""
-        fields = "classes", "names", "test_share", "sample", "tolerance", "credit", "note"
-        header = {name: getattr(self, name) for name in fields}
-        arrays = {"images": self.images, "labels": self.labels, "is_test": self.is_test}
+        header = {name: getattr(self, name) for name in (*_HEADER, *_SINCE_FORMAT_2)}
+        header["tests"] = list(self.tests)
+        arrays = {name: getattr(self, name) for name in ("images", "labels", "is_test", "is_val")}
+        arrays["tests"] = np.stack(list(self.tests.values())) if self.tests else None
         storage.write(path, "dataset", FORMAT_VERSION, header, arrays)
 
     @classmethod
@@ -129,14 +189,42 @@ class Dataset:
         def build(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Dataset:
             fields: dict[str, Any] = {
                 name: tuple(value) if isinstance(value, list) else value
-                for name, value in header.items()
+                for name, value in (header | arrays).items()
             }
-            return cls(arrays["images"], arrays["labels"], is_test=arrays.get("is_test"), **fields)
+            fields["scale"] = Scale(*header.get("scale", EIGHT_BITS))
+            fields["tests"] = dict(
+                zip(header.get("tests", ()), arrays.get("tests", ()), strict=True)
+            )
+            return cls(**fields)
 
         return storage.read(path, "dataset", FORMAT_VERSION, build)
 
-    def _count(self, pool: np.ndarray, share: float) -> int:
-        return max(round(share * len(np.unique(self.originals[pool]))), 1)
+    def _divide(
+        self, pool: np.ndarray, share: float, rng: np.random.Generator, least: int = 0
+    ) -> Split:
+        count = max(round(share * len(np.unique(self.originals[pool]))), 1)
+        arguments = pool, self.labels, self.originals, count, rng
+        if self.tolerance:
+            return divide_sequence(*arguments, reach=self.tolerance)
+        return divide(*arguments, least=least)
+
+    def _draw_per_class(self, pool: np.ndarray, seed: int) -> Split:
+        assert self.train_per_class is not None
+        rng = np.random.default_rng([seed, _PER_CLASS])
+        val = pool[:0] if self.is_val is None else pool[self.is_val[pool]]
+        pool = np.setdiff1d(pool, val)
+        train, rest = draw_per_class(pool, self.labels, self.originals, self.train_per_class, rng)
+        return Split(np.union1d(train, val), rest)
+
+    def _repeats(self, side: str, images: np.ndarray, train: np.ndarray) -> list[str]:
+        repeats = images[np.isin(self.originals[images], self.originals[train])]
+        if not len(repeats):
+            return []
+        original = train[self.originals[train] == self.originals[repeats[0]]][0]
+        return [
+            f"{len(repeats):,} of the {side} images repeat a training image: "
+            f"{self.names[repeats[0]]} is the same as {self.names[original]}"
+        ]
 
 
 def fingerprints(images: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Say where a dataset comes from, and load it. Nothing here is slow to import."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tasks.errors import InputError, unknown
 
@@ -15,12 +15,24 @@ BUILT_IN = ("orl", "usps", "cbcl", "digits")
 
 @dataclass(frozen=True)
 class Source:
-    """A built-in dataset, or the user's images at `path`.
+    """A built-in dataset, the user's images at `path`, or `arrays` in memory.
+
+    Patterns are a shell's, over an image's name.
 
     Attributes:
         size: The width and height that the images are brought to.
         test_share: The share drawn for testing, where the images don't come divided.
         stored_size: The width and height of images that an array holds as flat rows.
+        scale: The stored values of black and of white.
+        array_names: The array of a file for each part: images, labels, test_images and so on.
+        label: A regular expression that finds the class in an image's name.
+        exclude: Patterns of the images to leave out.
+        train: Patterns of the training images.
+        val: Patterns of the images that a search validates on.
+        tests: Each test set's name and patterns.
+        train_per_class: How many training images a split draws from each class.
+        built_in: Which built-in dataset it is, where `name` is another.
+        arrays: The images and their labels.
     """
 
     name: str
@@ -28,6 +40,21 @@ class Source:
     size: tuple[int, int] | None = None
     test_share: float | None = None
     stored_size: tuple[int, int] | None = None
+    scale: tuple[float, float] | None = None
+    array_names: tuple[tuple[str, str], ...] = ()
+    label: str | None = None
+    exclude: tuple[str, ...] = ()
+    train: tuple[str, ...] = ()
+    val: tuple[str, ...] = ()
+    tests: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    train_per_class: int | None = None
+    built_in: str | None = None
+    arrays: tuple[Any, Any] | None = field(default=None, compare=False, repr=False)
+
+
+def from_arrays(images: Any, labels: Any) -> "Dataset":
+    """Return the dataset of an array of images and their labels, as an .npz of them gives it."""
+    return load(Source("images", arrays=(images, labels)))
 
 
 def load(
@@ -39,6 +66,11 @@ def load(
         data_dir: Where the databases' files are, or go. The default is the user's cache folder.
         announce: Is told of each download as it starts.
     """
+    if source.arrays is not None:
+        from tasks.data.arrays import read_memory
+        from tasks.data.collection import assemble
+
+        return assemble(read_memory(*source.arrays, source), source.test_share)
     if source.path is None:
         return _built_in(source, data_dir, announce)
     try:

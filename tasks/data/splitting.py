@@ -44,6 +44,28 @@ def divide(
     return Split(pool[~drawn], pool[drawn])
 
 
+def draw_per_class(
+    pool: np.ndarray,
+    labels: np.ndarray,
+    originals: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> Split:
+    """Draw `count` distinct pictures of each class for training, and leave the rest for testing.
+
+    The copies of a drawn picture are on neither side. A picture that is filed under several
+    classes is never tested, and is drawn first. A larger `count` adds to the same draw.
+    """
+    pairs = np.stack([originals[pool], labels[pool]])
+    (picture, label), first = np.unique(pairs, axis=1, return_index=True)
+    free = np.bincount(picture)[picture] == 1
+    order = np.lexsort((rng.random(len(label)), free, label))
+    place_in_class = np.arange(len(order)) - np.searchsorted(label[order], label[order])
+    drawn, left = order[place_in_class < count], order[place_in_class >= count]
+    tested = np.isin(originals[pool], picture[left[free[left]]])
+    return Split(np.sort(pool[first[drawn]]), pool[tested])
+
+
 def divide_sequence(
     pool: np.ndarray,
     positions: np.ndarray,

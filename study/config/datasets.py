@@ -1,0 +1,118 @@
+"""Read a config's dataset entry: a name, a path, or the long form."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+
+from study.config.reading import typed_path
+from study.config.schema import Section, Share, Words, metric_word
+from tasks.data.sources import BUILT_IN, Source
+from tasks.errors import InputError, unknown
+
+_PACKED = re.compile(r"(\.tar)?\.[^.]*$", re.IGNORECASE)
+
+
+def _named_sets(given: Any) -> Any:
+    """Bare patterns stand for the one test set, which has no name."""
+    if not isinstance(given, dict):
+        return {"": given}
+    return {metric_word(name): patterns for name, patterns in given.items()}
+
+
+def _from_black(given: Any) -> Any:
+    """A single value is that of white."""
+    return given if isinstance(given, list | tuple) else (0, given)
+
+
+def _rising(scale: tuple[float, float]) -> tuple[float, float]:
+    if scale[0] >= scale[1]:
+        raise InputError(f"[black, white] must rise, and not be [{scale[0]:g}, {scale[1]:g}]")
+    return scale
+
+
+def _expression(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise InputError(f"{text!r} is not a regular expression ({error})") from None
+    return text
+
+
+BlackAndWhite = Annotated[
+    tuple[float, float], BeforeValidator(_from_black), AfterValidator(_rising)
+]
+Patterns = Annotated[Words, Field(min_length=1)]
+
+
+class ArrayNames(Section):
+    """Which array of a file is which."""
+
+    images: str
+    labels: str
+    val_images: str | None = None
+    val_labels: str | None = None
+    test_images: str | None = None
+    test_labels: str | None = None
+
+    @model_validator(mode="after")
+    def _in_pairs(self) -> Self:
+        pairs = (self.val_images, self.val_labels), (self.test_images, self.test_labels)
+        if any(pair.count(None) == 1 for pair in pairs):
+            raise InputError("name both the images and the labels of each set")
+        return self
+
+
+class DatasetEntry(Section):
+    """The long form of a dataset. `Source` says what each key means."""
+
+    path: str | None = None
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    stored_size: tuple[PositiveInt, PositiveInt] | None = None
+    scale: BlackAndWhite | None = None
+    arrays: ArrayNames | None = None
+    label: Annotated[str, Field(min_length=1), AfterValidator(_expression)] | None = None
+    exclude: Words | None = None
+    train: Patterns | None = None
+    val: Patterns | None = None
+    tests: Annotated[dict[str, Patterns], BeforeValidator(_named_sets)] | None = None
+    train_per_class: PositiveInt | None = None
+    test_share: Share | None = None
+
+
+def source(
+    entry: Any, folder: Path, in_memory: Mapping[str, tuple[Any, Any]] | None = None
+) -> Source:
+    """Return the dataset that an entry names.
+
+    Args:
+        folder: What a path is relative to.
+        in_memory: Images and their labels, under names that an entry may give as its path.
+    """
+    in_memory = in_memory or {}
+    long = DatasetEntry.check(entry if isinstance(entry, dict) else {"path": entry}, "dataset")
+    settings = long.model_dump(exclude={"path", "name", "arrays", "tests"}, exclude_none=True)
+    settings["tests"] = tuple((long.tests or {}).items())
+    if long.arrays:
+        settings["array_names"] = tuple(long.arrays.model_dump(exclude_none=True).items())
+
+    given = long.name or "" if long.path is None else long.path
+    if given in in_memory:
+        return Source(long.name or given, arrays=in_memory[given], **settings)
+    if (built_in := given.lower()) in BUILT_IN:
+        name = long.name if long.path and long.name else built_in
+        return Source(name, built_in=None if name == built_in else built_in, **settings)
+    if long.path is None:
+        raise InputError(
+            f"dataset.path is missing; say where your copy of {long.name or 'the images'} is, "
+            "in the config or by adding dataset.path=FILE_OR_FOLDER to the command"
+        )
+    path = (folder / typed_path(long.path)).resolve()
+    if not long.path or not path.exists():
+        hint = unknown("dataset", long.path, [*BUILT_IN, *in_memory])
+        raise InputError(f"{hint} (and there is no file or folder {path})".replace("? (", " ("))
+    name = path.name if path.is_dir() else _PACKED.sub("", path.name)
+    return Source(long.name or name or "dataset", path, **settings)
