@@ -10,7 +10,7 @@ import numpy as np
 if TYPE_CHECKING:
     from tasks.recognition.projection import Basis
 
-PROJECTIONS = ("orthogonal", "nnls")
+PROJECTIONS = ("orthogonal", "nnls", "robust")
 
 Result = TypeVar("Result")
 

@@ -1,5 +1,6 @@
 """Turn images into codes in a basis W."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from tasks.errors import InputError, unknown
 from tasks.recognition.batch import PROJECTIONS
+from tasks.recognition.repair import Repair, Restorer
 
 BLOCK = 96
 """Images handled at a time: a multiple of the tile sizes that BLAS kernels use."""
@@ -15,9 +17,15 @@ _GRAM_CONDITION = 1e7  # Up to here, inverting WᵀW keeps nine digits.
 
 
 class Basis:
-    """W, with a projection onto it. `W=None` stands for raw pixels, which are their own codes."""
+    """W, with a projection onto it. `W=None` stands for raw pixels, which are their own codes.
 
-    def __init__(self, W: np.ndarray | None, projection: str = "orthogonal") -> None:
+    The "robust" projection learns what is normal from `train`: sound or repaired images, count by
+    height by width, or count by pixels where they have no shape.
+    """
+
+    def __init__(
+        self, W: np.ndarray | None, projection: str = "orthogonal", train: np.ndarray | None = None
+    ) -> None:
         if projection not in PROJECTIONS:
             raise unknown("projection", projection, PROJECTIONS)
         if W is not None:
@@ -27,18 +35,36 @@ class Basis:
             W.flags.writeable = False
         self.W = W
         self.projection = projection
+        self._train = train
 
     def encode(self, Y: np.ndarray) -> np.ndarray:
-        """Return the h that minimises ‖y − Wh‖ for each row y; with "nnls", the best h ≥ 0."""
+        """Return the h that minimises ‖y − Wh‖ for each row y; with "nnls", the best h ≥ 0.
+
+        With "robust", y is taken to be sound, as a training image is. `repair` codes the others.
+        """
         if self.W is None:
             return Y
-        if Y.ndim != 2 or Y.shape[1] != len(self.W):
-            raise InputError(f"the basis is for rows of {len(self.W)} pixels, not for {Y.shape}")
+        self._check(Y)
         if self.projection == "nnls":
             from tasks.recognition.nnls import nnls
 
             return nnls(self._gram, product(Y, self.W))
         return product(Y, self._inverse)
+
+    def repair(self, images: np.ndarray) -> Repair:
+        """Find the damage in each image, fill it in from W, and code the result.
+
+        No image affects another's result. Raw pixels have nothing to fill in from, so they are
+        trusted as they are.
+        """
+        images = np.asarray(images, np.float32)
+        Y = images.reshape(len(images), math.prod(images.shape[1:]))
+        if self.W is None:
+            return Repair(Y, images, np.ones_like(images))
+        self._check(Y)
+        repaired, trust = self._restorer.restore(Y)
+        codes = self.encode(repaired)
+        return Repair(codes, repaired.reshape(images.shape), trust.reshape(images.shape))
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Return the reconstruction Wh for each row h."""
@@ -55,6 +81,19 @@ class Basis:
     def squared_lengths(self, codes: np.ndarray) -> np.ndarray:
         """Return hᵀ(WᵀW)h for each row h."""
         return np.square(self.isometric(codes)).sum(axis=1)
+
+    def _check(self, Y: np.ndarray) -> None:
+        assert self.W is not None
+        if Y.ndim != 2 or Y.shape[1] != len(self.W):
+            raise InputError(f"the basis is for rows of {len(self.W)} pixels, not for {Y.shape}")
+
+    @cached_property
+    def _restorer(self) -> Restorer:
+        if self._train is None or not len(self._train):
+            raise InputError("a repair needs the training images, to learn what is normal")
+        train = np.asarray(self._train, np.float32)
+        self._check(train.reshape(len(train), -1))
+        return Restorer(self._spectrum[0], train)
 
     @cached_property
     def _gram(self) -> np.ndarray:
