@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import yaml
 
-import configs
+from study.system.packages import ROOT
 from tasks.errors import InputError, unknown
 
 MAX_BYTES = 1_000_000
 MAX_NODES = 500_000
-SHIPPED = {path.stem: path for path in Path(configs.__file__).parent.glob("*.yaml")}
+SHIPPED = {path.stem: path for path in (ROOT / "configs").glob("*.yaml")}
 
 
 class _Loader(yaml.SafeLoader):
