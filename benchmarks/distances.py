@@ -10,8 +10,8 @@ from benchmarks.timing import seconds
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
 from tasks.methods.catalogue import distances
-from tasks.occlusion.conditions import Occlusion
-from tasks.occlusion.painting import occlude
+from tasks.occlusions.conditions import Occlusion
+from tasks.occlusions.painting import occlude
 from tasks.recognition.distances.diffusion import upper_levels
 from tasks.recognition.projection import Basis
 from tasks.recognition.recognizer import Recognizer
@@ -76,4 +76,4 @@ def _problem(name: str, data_dir: Path | None) -> tuple[np.ndarray, ...]:
     train, test = data.split(0)
     images = data.images[train]
     W = factorize(images.reshape(len(train), -1).T, "nmfsc", R, s_w=0.5).W
-    return W, images, data.labels[train], occlude(data.images[test], Occlusion(), 0)
+    return W, images, data.labels[train], occlude(data.images[test], Occlusion.parse({}), 0).images

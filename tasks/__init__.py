@@ -11,14 +11,18 @@ if TYPE_CHECKING:
     from tasks.factorization.fit import Fit as Fit
     from tasks.factorization.fitting import factorize as factorize
     from tasks.methods.declarations import algorithm as algorithm
+    from tasks.methods.declarations import classifier as classifier
     from tasks.methods.declarations import distance as distance
+    from tasks.methods.declarations import measure as measure
+    from tasks.methods.declarations import occlusion as occlusion
     from tasks.methods.parameters import Choice as Choice
     from tasks.methods.parameters import Number as Number
+    from tasks.methods.parameters import Span as Span
     from tasks.models.estimators import NMFClassifier as NMFClassifier
     from tasks.models.estimators import NMFTransformer as NMFTransformer
     from tasks.models.model import Model as Model
 
-_HOMES = {
+HOMES = {
     "Choice": "methods.parameters",
     "Fit": "factorization.fit",
     "InputError": "errors",
@@ -26,14 +30,18 @@ _HOMES = {
     "NMFClassifier": "models.estimators",
     "NMFTransformer": "models.estimators",
     "Number": "methods.parameters",
+    "Span": "methods.parameters",
     "algorithm": "methods.declarations",
+    "classifier": "methods.declarations",
     "distance": "methods.declarations",
     "factorize": "factorization.fitting",
+    "measure": "methods.declarations",
+    "occlusion": "methods.declarations",
 }
-__all__ = list(_HOMES)
+__all__ = list(HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"tasks.{_HOMES[name]}"), name)
+    return getattr(import_module(f"tasks.{HOMES[name]}"), name)

@@ -15,8 +15,8 @@ from tasks.factorization.fitting import factorize
 from tasks.factorization.sparseness import sparseness
 from tasks.methods import catalogue
 from tasks.methods.parameters import Value
-from tasks.occlusion.conditions import Occlusion
-from tasks.occlusion.painting import occlude
+from tasks.occlusions.conditions import Occlusion
+from tasks.occlusions.painting import occlude
 from tasks.recognition.recognizer import Recognizer
 
 CURVE_POINTS = 30
@@ -96,12 +96,13 @@ def _measure(trial: Trial, dataset: Dataset) -> Result:
     H = fit.H if W is not None and axes["projection"] == "nnls" else None
     recognizer = Recognizer(W, images, labels, projection=axes["projection"], H=H)
     distances = [catalogue.distances(trial.plugins)[name] for name in trial.distances]
+    own = {d.name: {name: axes.get(name) for name in d.parameters} for d in distances}
     hits = {}
     for prefix, chosen, seeds in exams:
         for condition, occlusion in _with_clean(trial.occlusions):
             shown = _shown(dataset.images[chosen], occlusion, seeds)
             truth = np.resize(dataset.labels[chosen], len(shown))
-            for name, found in recognizer.match(shown, distances, axes).items():
+            for name, found in recognizer.match(shown, distances, own).items():
                 hits[f"{prefix}/{condition}/{name}"] = dataset.correct(labels[found.index], truth)
 
     metrics = {name: float(hit.mean()) for name, hit in hits.items()}
@@ -129,7 +130,7 @@ def _with_clean(occlusions: Mapping[str, Occlusion]) -> list[tuple[str, Occlusio
 def _shown(images: np.ndarray, occlusion: Occlusion | None, seeds: list[Any]) -> np.ndarray:
     if occlusion is None:
         return images
-    versions = [occlude(images, occlusion, seed) for seed in seeds]
+    versions = [occlude(images, occlusion, seed).images for seed in seeds]
     return versions[0] if len(seeds) == 1 else np.concatenate(versions)
 
 

@@ -18,7 +18,7 @@ class Uses:
     recognisers: tuple[str, ...] = ("euclidean", "riemannian", "arc", "diffusion")
 
 
-def warm_up(uses: Uses = Uses()) -> None:  # noqa: B008  It is frozen.
+def warm_up(uses: Uses = Uses()) -> None:
     """Fit and match a few tiny images in each of these ways. The default is the paper's study."""
     from tasks.factorization.fitting import factorize
     from tasks.recognition.recognizer import Recognizer
@@ -31,7 +31,9 @@ def warm_up(uses: Uses = Uses()) -> None:  # noqa: B008  It is frozen.
             given = {key: value for key, value in wanted.items() if key in algorithm.parameters}
             factorize(V, name, r=2, **given)
 
-    methods = [method for name, method in catalogue.distances().items() if name in uses.recognisers]
+    methods = [
+        method for name, method in catalogue.recognisers().items() if name in uses.recognisers
+    ]
     for projection in uses.projections:
         recognizer = Recognizer(V[:, :2], images, np.arange(6) // 2, projection=projection)
         recognizer.match(images, methods)

@@ -15,7 +15,7 @@ from tasks.errors import InputError, unknown
 from tasks.methods import catalogue
 from tasks.methods.declarations import Algorithm, Distance
 from tasks.methods.parameters import Choice, Parameter
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
 
 FIXED_AXES = ("dataset", "algorithm", *axes.COMMON)
 RESERVED = {*FIXED_AXES, *Settings.model_fields, *COLUMNS, "V", "rng"} - {"solver", "s_w", "s_h"}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,7 +103,7 @@ def _begin(plan: Plan, datasets: Mapping[str, Dataset], writer: "Writer") -> Sch
         cells={id: list(search.cell.ranges) for id, search in schedule.searches.items()},
         datasets={name: digest(name, dataset.digest) for name, dataset in datasets.items()},
         distances=list(config.distances),
-        occlusions={name: asdict(occlusion) for name, occlusion in config.occlusions.items()},
+        occlusions={name: occlusion.spec() for name, occlusion in config.occlusions.items()},
         objective=plan.objective,
         report=config.settings.report,
     )

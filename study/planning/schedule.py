@@ -180,7 +180,9 @@ class Schedule:
     def _job(self, point: Point, stage: str = "grid", *context: object) -> Job:
         config = self._plan.config
         validation = self._validation if stage == "search" else None
-        plugins = catalogue.defining(config.plugins, point["algorithm"], config.distances)
+        algorithm = catalogue.algorithms(config.plugins)[point["algorithm"]]
+        distances = [catalogue.distances(config.plugins)[name] for name in config.distances]
+        plugins = catalogue.defining(config.plugins, [algorithm, *distances])
         trial = Trial(point, config.distances, config.occlusions, validation, plugins)
         id = identify(trial, self._datasets[point["dataset"]].digest, stage, *context)
         return Job(id, trial, self._cost(point))

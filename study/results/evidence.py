@@ -9,7 +9,8 @@ from study.tracking.records import CURVE, Manifest, Record
 from study.tracking.store import Store
 from tasks import artifacts
 from tasks.factorization.fitting import factorize
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
+from tasks.recognition.explanation import explain
 from tasks.recognition.recognizer import Recognizer
 from tasks.trial import conditions
 
@@ -73,7 +74,7 @@ class StoredEvidence:
             name = names[k % len(names)]
             only = {name: self._occlusions[name]} if self._occlusions else {}
             image = conditions(data.images[test[[position]]], only, record.axes["seed"] + k)[name]
-            matches, trust = recognizer.explain(image)
+            matches, trust = explain(recognizer, image)
             right = data.correct(labels[matches.index], data.labels[test[position]]).item()
             explained.append(Explanation(name, image[0], trust[0], images[matches.index[0]], right))
         return explained

@@ -10,7 +10,7 @@ from dashboards.tables import write_csv
 from study.results.evidence import StoredEvidence, toy
 from study.tracking.records import LEADING, MEASURED, TRAILING, Manifest, Record
 from study.tracking.store import Store
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
 
 
 def planned(store: Store, manifest: Manifest, records: Mapping[str, Record]) -> list[Record]:
@@ -23,9 +23,9 @@ def gather(store: Store, stored: Mapping[str, Record]) -> Results:
     """Return all that the dashboards need."""
     manifest = store.manifest()
     records = planned(store, manifest, stored)
-    occlusions = {name: Occlusion.parse(entry) for name, entry in manifest.occlusions.items()}
+    occlusions = {name: Occlusion.restore(entry, {}) for name, entry in manifest.occlusions.items()}
     conditions = {"clean": Condition("no occlusion")} | {
-        name: Condition(o.describe(), o.fill, o.square) for name, o in occlusions.items()
+        name: Condition(o.describe(), o.fill, o.level) for name, o in occlusions.items()
     }
     facts = {}
     for name, key in manifest.datasets.items():

@@ -1,105 +1,118 @@
-"""Find the algorithms and distances: the built-in ones, and those in a user's plugin files."""
+"""Find the methods by name: the built-in ones, and those in a user's plugin files."""
 
-import hashlib
 import importlib
-import linecache
 import pkgutil
-import sys
-import traceback
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import cache
-from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any
 
 from tasks.errors import InputError
-from tasks.methods.declarations import Algorithm, Distance
-from tasks.methods.parameters import Parameter
+from tasks.methods.declarations import (
+    Algorithm,
+    Classifier,
+    Distance,
+    Measure,
+    Method,
+    Shape,
+    function_of,
+)
+from tasks.methods.plugins import Plugin, execute
 
-Method = TypeVar("Method", Algorithm, Distance)
-
-
-@dataclass(frozen=True)
-class Plugin:
-    """A Python file, held as its source so that it can travel to workers inside a trial."""
-
-    filename: str
-    source: bytes
-
-    @classmethod
-    def read(cls, path: str | Path) -> "Plugin":
-        try:
-            return cls(Path(path).name, Path(path).read_bytes())
-        except OSError as error:
-            raise InputError(f"cannot read the plugin {path}: {error.strerror}") from None
+PACKAGES: dict[type, str] = {
+    Algorithm: "tasks.factorization.algorithms",
+    Distance: "tasks.recognition.distances",
+    Classifier: "tasks.recognition.classifiers",
+    Shape: "tasks.occlusions.shapes",
+    Measure: "tasks.measures",
+}
 
 
 def algorithms(plugins: tuple[Plugin, ...] = ()) -> dict[str, Algorithm]:
     """Return every algorithm by name."""
-    return _collect(Algorithm, "tasks.factorization.algorithms", plugins)
+    return dict(_collect((Algorithm,), plugins))
+
+
+def recognisers(plugins: tuple[Plugin, ...] = ()) -> dict[str, Distance | Classifier]:
+    """Return every distance and classifier. They take the same place in a rate's name."""
+    return dict(_collect((Distance, Classifier), plugins))
 
 
 def distances(plugins: tuple[Plugin, ...] = ()) -> dict[str, Distance]:
     """Return every distance by name."""
-    return _collect(Distance, "tasks.recognition.distances", plugins)
+    return {name: m for name, m in recognisers(plugins).items() if isinstance(m, Distance)}
+
+
+def classifiers(plugins: tuple[Plugin, ...] = ()) -> dict[str, Classifier]:
+    """Return every classifier by name."""
+    return {name: m for name, m in recognisers(plugins).items() if isinstance(m, Classifier)}
+
+
+def occlusions(plugins: tuple[Plugin, ...] = ()) -> dict[str, Shape]:
+    """Return every shape of occlusion by name."""
+    return dict(_collect((Shape,), plugins))
+
+
+def measures(plugins: tuple[Plugin, ...] = ()) -> dict[str, Measure]:
+    """Return every measure by name."""
+    return dict(_collect((Measure,), plugins))
+
+
+def defining(plugins: tuple[Plugin, ...], methods: Iterable[Method]) -> tuple[Plugin, ...]:
+    """Return the plugins that these methods come from. A built-in one needs none."""
+    own = [method for method in methods if not is_built_in(method)]
+    return tuple(p for p in plugins if any(found in own for found in _declared(p, plugins)))
+
+
+def is_built_in(method: Method) -> bool:
+    """Return whether the method is one of ours."""
+    return _collect((type(method),), ()).get(method.name) is method
 
 
 @cache
-def defining(
-    plugins: tuple[Plugin, ...], algorithm: str, distances: tuple[str, ...]
-) -> tuple[Plugin, ...]:
-    """Return the plugins that define the algorithm or one of the distances."""
-    return tuple(
-        plugin
-        for plugin in plugins
-        if any(found.name == algorithm for found in _defined(_execute(plugin), Algorithm))
-        or any(found.name in distances for found in _defined(_execute(plugin), Distance))
-    )
-
-
-def _collect(kind: type[Method], package: str, plugins: tuple[Plugin, ...]) -> dict[str, Method]:
-    found: dict[str, Method] = {}
-    for module in [*_modules(package), *map(_execute, plugins)]:
-        for method in _defined(module, kind):
-            for name, parameter in method.parameters.items():
-                if not isinstance(parameter, Parameter):
-                    raise InputError(
-                        f"{module.__file__}: declare {name} as Number(low, high) or Choice(options)"
-                    )
-            if found.setdefault(method.name, method) is not method:
+def _collect(kinds: tuple[type, ...], plugins: tuple[Plugin, ...]) -> dict[str, Any]:
+    """Return the methods of these kinds. Configs ignore case, so names must differ beyond it."""
+    sources = [(m.__name__, _methods(m)) for kind in kinds for m in _modules(PACKAGES[kind])]
+    sources += [(plugin.filename, _declared(plugin, plugins)) for plugin in plugins]
+    taken: dict[str, tuple[str, Method]] = {}
+    for file, methods in sources:
+        for method in methods:
+            if not isinstance(method, kinds):
+                continue
+            origin, first = taken.setdefault(method.name.lower(), (file, method))
+            if first is not method:
+                owner = f"the built-in {first.name!r}"
+                if not is_built_in(first):
+                    owner = f"{first.name!r} in {origin}"
                 raise InputError(
-                    f"{module.__file__}: the {kind.__name__.lower()} name {method.name!r} is taken"
+                    f"{file}: the {method.kind} name {method.name!r} is taken by {owner}; "
+                    "give it another"
                 )
-    return found
+    return {method.name: method for _, method in taken.values()}
 
 
-def _defined(module: ModuleType, kind: type[Method]) -> list[Method]:
-    return [value for value in vars(module).values() if isinstance(value, kind)]
+def _declared(plugin: Plugin, plugins: tuple[Plugin, ...]) -> Iterator[Method]:
+    """Yield a plugin's methods, but for those that it imports from another of the `plugins`."""
+    methods = _methods(execute(plugin))
+    if not methods:
+        raise InputError(
+            f"plugin {plugin.filename} defines no algorithm, distance, classifier, occlusion or "
+            "measure; declare one, as in @algorithm('mine')"
+        )
+    others = [p for p in plugins if (p.filename, p.source) in plugin.helpers]
+    borrowed = {(m.kind, m.name, _code(m)) for p in others for m in _methods(execute(p))}
+    yield from (m for m in methods if (m.kind, m.name, _code(m)) not in borrowed)
+
+
+def _code(method: Method) -> object:
+    return getattr(function_of(method), "__code__", None)
+
+
+def _methods(module: ModuleType) -> list[Method]:
+    return [value for value in vars(module).values() if isinstance(value, Method)]
 
 
 @cache
 def _modules(package: str) -> list[ModuleType]:
     listing = pkgutil.iter_modules(importlib.import_module(package).__path__)
     return [importlib.import_module(f"{package}.{entry.name}") for entry in listing]
-
-
-@cache
-def _execute(plugin: Plugin) -> ModuleType:
-    module = ModuleType(f"_plugin_{hashlib.sha256(plugin.source).hexdigest()[:12]}")
-    module.__file__ = name = plugin.filename
-    sys.modules[module.__name__] = module
-    # A worker has no such file, but its tracebacks should still quote the lines.
-    lines = plugin.source.decode(errors="replace").splitlines(keepends=True)
-    linecache.cache[name] = (len(plugin.source), None, lines, name)
-    try:
-        exec(compile(plugin.source, name, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == name]
-        where = f"{name}, line {frames[-1].lineno}" if frames else name
-        raise InputError(f"plugin {where}: {type(error).__name__}: {error}") from None
-    if not any(isinstance(value, Algorithm | Distance) for value in vars(module).values()):
-        raise InputError(
-            f"plugin {name} defines no algorithm or distance; each needs a name, "
-            "as in @algorithm('mine')"
-        )
-    return module

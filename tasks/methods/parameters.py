@@ -1,10 +1,10 @@
-"""How an algorithm or a distance declares its parameters, which become a study's axes."""
+"""How a method declares its parameters, which become a study's axes."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from tasks.errors import InputError, unknown
 
@@ -58,6 +58,26 @@ class Choice:
             if option.lower() == str(value).lower():
                 return option
         raise unknown(name, value, self.options)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Two shares, the smaller first. Only an occlusion takes one: it is no axis."""
+
+    default: tuple[float, float] | None = None
+    strict: bool = False
+
+    def check(self, name: str, value: object) -> tuple[float, float]:
+        """Return the two ends. Those of a `strict` span must differ."""
+        value = self.default if value is None else value
+        if not isinstance(value, list | tuple) or len(value) != 2 or None in value:
+            raise InputError(f"{name} must be two shares, such as [0.1, 0.5], not {value!r}")
+        start, end = (cast(float, Number(0, 1).check(f"each end of {name}", end)) for end in value)
+        if start > end:
+            raise InputError(f"{name} must give the smaller share first, not {list(value)}")
+        if self.strict and start == end:
+            raise InputError(f"{name} must end past its start, as in [0.6, 1], not at {end:g}")
+        return start, end
 
 
 Parameter: TypeAlias = Number | Choice

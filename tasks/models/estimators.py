@@ -184,7 +184,7 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
         check_is_fitted(self)
         images = self._unfold(validate_data(self, X, dtype=_FLOATS, reset=False))
         distance, own, _ = self._distance()
-        matches = self._recognizer.match(images, [distance], own)[distance.name]
+        matches = self._recognizer.match(images, [distance], {distance.name: own})[distance.name]
         return self.classes_[self._labels[matches.index]]
 
     def _distance(self) -> tuple[Distance, dict[str, Value], dict[str, Value]]:

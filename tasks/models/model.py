@@ -146,7 +146,10 @@ class Model:
 
     def match(self, prepared: np.ndarray) -> list[Prediction]:
         """Label images that are already prepared, like those of a `Dataset`."""
-        found = self._recognizer.match(prepared, [self._distance], self.parameters)[self.distance]
+        own = {name: self.parameters.get(name) for name in self._distance.parameters}
+        found = self._recognizer.match(prepared, [self._distance], {self.distance: own})[
+            self.distance
+        ]
         return [
             Prediction(self.classes[self.labels[index]], float(distance), self.names[index])
             for index, distance in zip(found.index, found.distance, strict=True)

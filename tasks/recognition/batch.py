@@ -1,7 +1,6 @@
-"""Images and their codes, as a distance sees them."""
+"""Images and their codes, as a distance or a classifier sees them."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,38 +11,80 @@ if TYPE_CHECKING:
 
 PROJECTIONS = ("orthogonal", "nnls", "robust")
 
+_ENCODED_AT_ONCE = 384
+
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, eq=False)
 class Batch:
-    """The training images, or a block of test images, as a distance sees them.
+    """The training images, or a block of test images. Every array of theirs is read-only.
+
+    Args:
+        images: Count by height by width, float32.
+        H: Codes to use as they are, r by count, in place of projecting the images.
+        rows: Which of `images` belong to the batch, if not all. They are gathered only on demand.
 
     Attributes:
-        images: Count by height by width, float32, read-only.
         basis: Holds `W`, which is pixels by r, or None for raw pixels.
         labels: The class of each training image. Test images have none.
-        H: Codes to use as they are, r by count, in place of projecting the images.
+        shape: An image's height and width.
+        trust: How far the robust projection relied on each pixel, from 0 to 1. Otherwise None.
     """
 
-    images: np.ndarray
-    basis: "Basis"
-    labels: np.ndarray | None = None
-    H: np.ndarray | None = None
-    _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    def __init__(
+        self,
+        images: np.ndarray,
+        basis: "Basis",
+        labels: np.ndarray | None = None,
+        H: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
+    ) -> None:
+        self.basis, self.labels, self.shape = basis, labels, images.shape[1:]
+        self.trust: np.ndarray | None = None
+        self._stack, self._H, self._rows = images, H, rows
+        self._given: np.ndarray | None = None
+        self._results: dict[Hashable, Any] = {}
+
+    @classmethod
+    def projected(cls, images: np.ndarray, basis: "Basis") -> "Batch":
+        """Return a batch of test images. Under the robust projection they are repaired first."""
+        if basis.projection != "robust" or basis.W is None:
+            return cls(images, basis)
+        repair = basis.repair(images)
+        batch = cls(_read_only(repair.images), basis, H=repair.codes.T)
+        batch.trust, batch._given = _read_only(repair.trust), images
+        return batch
 
     def __len__(self) -> int:
-        return len(self.images)
+        return len(self._stack if self._rows is None else self._rows)
+
+    @cached_property
+    def images(self) -> np.ndarray:
+        """Count by height by width, float32. Under the robust projection, they are repaired."""
+        return self.block(slice(None))
+
+    @property
+    def raw(self) -> np.ndarray:
+        """The images as they were given."""
+        return self.images if self._given is None else self._given
+
+    def block(self, rows: slice | np.ndarray) -> np.ndarray:
+        """Return `images[rows]`, without holding a copy of the others."""
+        return _read_only(self._stack[rows if self._rows is None else self._rows[rows]])
 
     @cached_property
     def codes(self) -> np.ndarray:
-        """Each image's h: count by r, read-only. For raw pixels, these are the pixels."""
-        if self.H is None:
-            codes = self.basis.encode(self.images.reshape(len(self), -1))
-        else:
-            codes = np.array(self.H.T, np.float64, order="C")
-        codes.flags.writeable = False
-        return codes
+        """Each image's h: count by r. For raw pixels, these are the pixels."""
+        if self._H is not None:
+            return _read_only(np.array(self._H.T, np.float64, order="C"))
+        pixels = self.shape[0] * self.shape[1]
+        if self.basis.W is None:
+            return self.images.reshape(-1, pixels)
+        codes = np.empty((len(self), self.basis.W.shape[1]))
+        for start in range(0, len(self), _ENCODED_AT_ONCE):
+            rows = slice(start, start + _ENCODED_AT_ONCE)
+            codes[rows] = self.basis.encode(self.block(rows).reshape(-1, pixels))
+        return _read_only(codes)
 
     def once(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
         """Return `function(self, *arguments)`, computed the first time that it is asked for."""
@@ -52,3 +93,9 @@ class Batch:
         if key not in self._results:
             self._results[key] = function(self, *arguments)
         return self._results[key]
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,36 +1,50 @@
-"""Match images with their nearest training images."""
+"""Label images: by their nearest training images, or by a classifier."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tasks.errors import InputError
-from tasks.methods.declarations import Distance
+from tasks.methods.declarations import Classifier, Distance
 from tasks.methods.parameters import Value, resolve
+from tasks.recognition import answers
 from tasks.recognition.batch import Batch
-from tasks.recognition.distances.robust import robust, trusted
 from tasks.recognition.projection import Basis, blocks
+
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 class Matches(NamedTuple):
-    """For each image, the index of the training image that it matched, and the distance to it."""
+    """For each image, its label, the training image that it matched, and the distance to that.
 
+    A classifier matches no image, so its indices are -1 and its distances NaN.
+    """
+
+    label: np.ndarray
     index: np.ndarray  # type: ignore[assignment]
     distance: np.ndarray
 
 
 class Recognizer:
-    """Labelled training images in a basis. What distances derive from them is computed once.
+    """Labelled training images in a basis. What methods derive from them is computed once.
 
     Args:
         W: The basis, pixels by r, or None for raw pixels.
         images: The training images, count by height by width.
         labels: Their classes, as integers.
         projection: "orthogonal" gives every image the code W⁺y. "nnls" gives test images their
-            non-negative least-squares codes (Guillamet and Vitrià).
+            non-negative least-squares codes (Guillamet and Vitrià). "robust" repairs them first.
         H: With "nnls", the training images' codes, r by count. Without it they are projected too.
+        seed: With its name, this fixes each classifier's `rng`.
+        rows: Which of `images` to train on, if not all. `labels` and H are for these alone.
+
+    Attributes:
+        train: The training images, as methods see them.
+        classes: The distinct labels, in order.
     """
 
     def __init__(
@@ -41,72 +55,130 @@ class Recognizer:
         *,
         projection: str = "orthogonal",
         H: np.ndarray | None = None,
+        seed: int = 0,
+        rows: np.ndarray | None = None,
     ) -> None:
-        basis, images, labels = Basis(W, projection), _checked(images), np.array(labels)
-        if not images.size:
+        images, labels = _checked(images), np.array(labels)
+        if rows is not None and projection == "robust":  # It learns its noise from them all.
+            images, rows = _checked(images[rows]), None
+        basis = Basis(W, projection, train=images if rows is None else None)
+        count = len(images if rows is None else rows)
+        if not count or not images.size:
             raise InputError("there are no training images to match with")
-        if labels.shape != (len(images),):
-            raise InputError(f"{len(images)} images need as many labels, not {labels.shape}")
+        if labels.shape != (count,):
+            raise InputError(f"{count} images need as many labels, not {labels.shape}")
         if basis.W is not None and len(basis.W) != images[0].size:
             raise InputError(f"W has {len(basis.W)} rows, but an image has {images[0].size} pixels")
         if basis.W is None or projection != "nnls":
             H = None
-        elif H is not None and H.shape != (shape := (basis.W.shape[1], len(images))):
+        elif H is not None and H.shape != (shape := (basis.W.shape[1], count)):
             raise InputError(f"H must be components by images, {shape}, not {H.shape}")
         labels.flags.writeable = False
-        self._train = Batch(images, basis, labels, H)
+        self.train = Batch(images, basis, labels, H, rows)
+        self.classes = np.unique(labels)
+        self._labels, self._seed = labels, seed
+        self._fitted: dict[tuple, Callable[[Batch], Any]] = {}
 
     def encode(self, images: np.ndarray) -> np.ndarray:
         """Return the codes of `images`, count by r."""
-        images = self._comparable(images)
-        return self._train.basis.encode(images.reshape(-1, self._train.images[0].size))
+        none = Batch(self.train.block(slice(0)), self.train.basis)
+        return np.concatenate([none.codes, *(test.codes for _, test in self.batches(images))])
 
     def match(
         self,
         images: np.ndarray,
-        distances: Sequence[Distance],
-        parameters: Mapping[str, Value] = MappingProxyType({}),
+        methods: Sequence[Distance | Classifier],
+        parameters: Mapping[str, Mapping[str, Value]] = _NONE,
     ) -> dict[str, Matches]:
-        """Return the matches under each distance, by its name. Ties go to the first.
-
-        Each distance takes the `parameters` that it declares.
-        """
-        found = {
-            distance.name: Matches(np.empty(len(images), np.intp), np.empty(len(images)))
-            for distance in distances
-        }
-        for rows, test in self._batches(images):
-            for distance in distances:
-                index, least = found[distance.name]
-                index[rows], least[rows] = _nearest(distance, test, self._train, parameters)
+        """Return the matches under each method. Both they and `parameters` go by its name."""
+        found = {method.name: self.blank(len(images)) for method in methods}
+        for rows, test in self.batches(images):
+            for method in methods:
+                matches, _ = self._answer(test, method, parameters.get(method.name, _NONE))
+                for whole, part in zip(found[method.name], matches, strict=True):
+                    whole[rows] = part
         return found
 
-    def explain(self, images: np.ndarray) -> tuple[Matches, np.ndarray]:
-        """Return the matches of `robust`, and its trust in each pixel, from 0 (discounted) to 1."""
-        found = Matches(np.empty(len(images), np.intp), np.empty(len(images)))
-        trust = np.empty(np.shape(images), np.float32)
-        for rows, test in self._batches(images):
-            found.index[rows], found.distance[rows] = _nearest(robust, test, self._train, {})
-            trust[rows] = trusted(test, self._train)
-        return found, trust
+    def costs(
+        self,
+        images: np.ndarray,
+        method: Distance | Classifier,
+        parameters: Mapping[str, Value] = _NONE,
+    ) -> np.ndarray:
+        """Return the costs of `weigh` for all the images. `parameters` are the method's own."""
+        costs = np.empty((len(images), len(self.classes)))
+        for rows, test in self.batches(images):
+            _, costs[rows] = self.weigh(test, method, parameters)
+        return costs
 
-    def _batches(self, images: np.ndarray) -> Iterator[tuple[slice, Batch]]:
-        images = self._comparable(images)
-        for rows in blocks(len(images)):
-            yield rows, Batch(images[rows], self._train.basis)
+    def weigh(
+        self, test: Batch, method: Distance | Classifier, parameters: Mapping[str, Value] = _NONE
+    ) -> tuple[Matches, np.ndarray]:
+        """Return a batch's matches, and its costs: images by `classes`, least at the label.
 
-    def _comparable(self, images: np.ndarray) -> np.ndarray:
-        images, shape = _checked(images), self._train.images.shape[1:]
-        if images.shape[1:] != shape:
+        A class costs the least distance to an image of it, or minus the classifier's score.
+        """
+        matches, table = self._answer(test, method, parameters)
+        if isinstance(method, Distance):
+            order, starts = self._by_class
+            table = np.minimum.reduceat(table[:, order].astype(float), starts, axis=1)
+        return matches, table
+
+    def batches(self, images: np.ndarray) -> Iterator[tuple[slice, Batch]]:
+        """Yield the images block by block, as methods see them, each with its place."""
+        images = _checked(images)
+        if images.shape[1:] != self.train.shape:
             raise InputError(
-                f"images must have the training images' height and width, {shape}, "
+                f"images must have the training images' height and width, {self.train.shape}, "
                 f"not {images.shape[1:]}"
             )
-        return images
+        for rows in blocks(len(images)):
+            yield rows, Batch.projected(images[rows], self.train.basis)
+
+    def blank(self, count: int) -> Matches:
+        """Return room for the matches of `count` images."""
+        labels = np.empty(count, self._labels.dtype)
+        return Matches(labels, np.full(count, -1, np.intp), np.full(count, np.nan))
+
+    def prepare(self, method: Classifier, parameters: Mapping[str, Value] = _NONE) -> Callable:
+        """Fit a classifier, unless that has been done, and return its function of a test batch."""
+        values = resolve(f"the classifier {method.name!r}", method.parameters, parameters)
+        key = method.name, method.fit, *values.items()
+        if key not in self._fitted:
+            rng = np.random.default_rng([self._seed, zlib.crc32(method.name.encode())])
+            fitted = method.fit(self.train, rng, **values)
+            if not callable(fitted):
+                raise InputError(
+                    f"the classifier {method.name!r} must return a function of the test images, "
+                    f"such as `lambda test: model.predict(test.codes)`, not {type(fitted).__name__}"
+                )
+            self._fitted[key] = fitted
+        return self._fitted[key]
+
+    def _answer(
+        self, test: Batch, method: Distance | Classifier, parameters: Mapping[str, Value]
+    ) -> tuple[Matches, np.ndarray]:
+        """Return the matches, and a table with a column for each training image or class."""
+        title = f"the {method.kind} {method.name!r}"
+        if isinstance(method, Classifier):
+            result = self.prepare(method, parameters)(test)
+            table = answers.class_costs(result, method.name, len(test), self.classes)
+            index, _ = answers.least(table, title)
+            return self.blank(len(test))._replace(label=self.classes[index]), table
+        result = method.compare(test, self.train, **resolve(title, method.parameters, parameters))
+        table = answers.distance_table(result, method.name, (len(test), len(self.train)))
+        index, distance = answers.least(table, title)
+        return Matches(self._labels[index], index, distance), table
+
+    @cached_property
+    def _by_class(self) -> tuple[np.ndarray, np.ndarray]:
+        """The order that sorts the training images by class, and where each class starts in it."""
+        order = np.argsort(self._labels, kind="stable")
+        return order, np.searchsorted(self._labels[order], self.classes)
 
 
 def _checked(images: np.ndarray) -> np.ndarray:
-    """Return a read-only float32 view, so that no distance can spoil the images for the next."""
+    """Return a read-only float32 view, so that no method can spoil the images for the next."""
     images = np.ascontiguousarray(images, np.float32).view()
     if images.ndim != 3:
         raise InputError(f"images must be count by height by width, not of shape {images.shape}")
@@ -114,26 +186,3 @@ def _checked(images: np.ndarray) -> np.ndarray:
         raise InputError("images must not hold NaN or infinity")
     images.flags.writeable = False
     return images
-
-
-def _nearest(
-    distance: Distance, test: Batch, train: Batch, parameters: Mapping[str, Value]
-) -> Matches:
-    name, shape = f"the distance {distance.name!r}", (len(test), len(train))
-    given = {key: parameters.get(key) for key in distance.parameters}
-    result = distance.compare(test, train, **resolve(name, distance.parameters, given))
-    if not isinstance(result, np.ndarray) or result.dtype.kind not in "buif":
-        kind = result.dtype if isinstance(result, np.ndarray) else type(result).__name__
-        raise InputError(f"{name} must return a NumPy array of real numbers, not {kind}")
-    if result.shape != shape:
-        raise InputError(
-            f"{name} returned shape {result.shape}; it must be test by training images, {shape}"
-        )
-    table = np.asarray(result)
-    index = table.argmin(axis=1)  # A row's first NaN, if it has one.
-    least = table[np.arange(len(test)), index]
-    if np.isnan(least).any():
-        raise InputError(f"{name} returned NaN; look for a division by zero in it")
-    if np.isinf(least).any():
-        raise InputError(f"{name} returned an infinite least distance for an image")
-    return Matches(index, least)

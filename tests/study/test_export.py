@@ -10,7 +10,7 @@ from study import export, predict
 from study.tracking import database
 from tasks import Model
 from tasks.data.sources import Source, load
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
 from tasks.trial import conditions
 from tests import support
 
@@ -58,7 +58,7 @@ def test_any_run_and_distance_give_their_logged_occluded_rate(launch, invoke, ou
     )
     digits = load(Source("digits"), None)
     test = digits.split(0).test
-    hidden = conditions(digits.images[test], {"occluded": Occlusion()}, 0)["occluded"]
+    hidden = conditions(digits.images[test], {"occluded": Occlusion.parse({})}, 0)["occluded"]
     for row in support.table(out, "small").to_dict("records"):
         for distance in ("l1", "robust"):
             choice = "--run", row["run_id"], "--distance", distance

@@ -7,10 +7,10 @@ import pytest
 
 from tasks import identity
 from tasks.methods.catalogue import Plugin
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
 from tasks.trial import Trial, Validation
 
-TRIAL = Trial({"algorithm": "nmfsc", "r": 5, "seed": 0}, ("arc", "l1"), {"a": Occlusion()})
+TRIAL = Trial({"algorithm": "nmfsc", "r": 5, "seed": 0}, ("arc", "l1"), {"a": Occlusion.parse({})})
 SCRIPT = """
 from tasks.identity import identify
 from tasks.trial import Trial
@@ -23,7 +23,7 @@ def test_each_part_of_a_description_counts_but_not_its_order():
     others = [
         replace(TRIAL, axes={**TRIAL.axes, "r": 6}),
         replace(TRIAL, distances=("arc",)),
-        replace(TRIAL, occlusions={"b": Occlusion()}),
+        replace(TRIAL, occlusions={"b": Occlusion.parse({})}),
         replace(TRIAL, occlusions={"a": Occlusion.parse({"fill": "white"})}),
         replace(TRIAL, validation=Validation(0.25, 1)),
         replace(TRIAL, plugins=(Plugin("a.py", b"x = 1"),)),

@@ -6,7 +6,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from tasks.artifacts import DETAILS, Details
 from tasks.data.sources import Source, load
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
 from tasks.trial import Trial, Validation, conditions, run
 
 DIGITS = load(Source("digits"), None)

@@ -5,7 +5,7 @@ from study.config.loading import load
 from study.config.reading import SHIPPED
 from study.planning.plan import expand
 from tasks.errors import InputError
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
 
 CLEAN = "name: t\ndataset: [orl, usps]\nr: [10, 20]\ns_w: 0.001\nsearch:\n  trials: 3\n"
 
@@ -134,7 +134,7 @@ def test_an_override_replaces_the_axis_in_every_block():
 def test_a_dotted_override_keeps_its_neighbours():
     config = load(["paper", "occlusions.scarf={band: [0.6, 1]}", "search.batch=2"])
     assert config.occlusions == {
-        "occluded": Occlusion(),
+        "occluded": Occlusion.parse({}),
         "scarf": Occlusion.parse({"band": [0.6, 1]}),
     }
     assert (config.settings.search.batch, config.settings.search.trials) == (2, 20)

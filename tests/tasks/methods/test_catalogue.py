@@ -16,7 +16,7 @@ HEAD = "from tasks import algorithm\n"
         (HEAD + "f = algorithm('nmfsc')(print)", "the algorithm name 'nmfsc' is taken"),
         (HEAD + "f = algorithm('a', theta=0.5)(print)", "theta.*Number"),
         (HEAD + "@algorithm\ndef f(V, r, rng): ...", "needs a name"),
-        ("x = 1", "defines no algorithm or distance"),
+        ("x = 1", "defines no algorithm"),
     ],
 )
 def test_a_faulty_plugin_is_named(source, message):

@@ -47,7 +47,7 @@ def test_only_nnls_takes_the_training_codes_from_h():
     assert not Recognizer(W, TRAIN, LABELS, H=H).match(TRAIN[:5], l1)["l1"].distance.any()
 
 
-@pytest.mark.parametrize(("given", "p"), [({}, 3), ({"p": 1.5, "theta": 0.5}, 1.5)])
+@pytest.mark.parametrize(("given", "p"), [({}, 3), ({"p": 1.5}, 1.5)])
 def test_a_users_distance_gets_its_own_parameters(given, p):
     @distance("minkowski", p=Number(1, default=3))
     def minkowski(test, train, p):
@@ -55,7 +55,7 @@ def test_a_users_distance_gets_its_own_parameters(given, p):
 
     recognizer = Recognizer(W, TRAIN, LABELS)
     expected = cdist(recognizer.encode(TEST), recognizer.encode(TRAIN), "minkowski", p=p)
-    found = recognizer.match(TEST, [minkowski], given)["minkowski"]
+    found = recognizer.match(TEST, [minkowski], {"minkowski": given})["minkowski"]
     np.testing.assert_array_equal(found.index, expected.argmin(axis=1))
     np.testing.assert_array_equal(found.distance, expected.min(axis=1))
 
@@ -135,9 +135,10 @@ def test_listing_distances_and_occluding_load_no_heavy_library():
     code = """
 import sys, numpy
 from tasks.methods.catalogue import distances
-from tasks.occlusion.painting import Occlusion, occlude
+from tasks.occlusions.conditions import Occlusion
+from tasks.occlusions.painting import occlude
 from tasks.recognition.recognizer import Recognizer
-images = occlude(numpy.ones((2, 4, 4)), Occlusion(fill="texture"), 0)
+images = occlude(numpy.ones((2, 4, 4)), Occlusion.parse({"fill": "texture"}), 0).images
 Recognizer(numpy.eye(16), images, [0, 1]).match(images, [distances()["riemannian"]])
 sys.exit(", ".join({"numba", "scipy", "sklearn"} & set(sys.modules)) or 0)
 """

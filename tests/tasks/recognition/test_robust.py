@@ -5,8 +5,9 @@ from scipy.ndimage import gaussian_filter, uniform_filter
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
 from tasks.methods.catalogue import distances
-from tasks.occlusion.conditions import FILLS, Occlusion
-from tasks.occlusion.painting import occlude
+from tasks.occlusions.conditions import FILLS, Occlusion
+from tasks.occlusions.painting import occlude
+from tasks.recognition.explanation import explain
 from tasks.recognition.recognizer import Recognizer
 from tasks.recognition.robust.patches import mismatch, most_similar
 
@@ -32,7 +33,13 @@ def rate(recognizer, images, name="robust"):
 def test_sees_past_any_fill(fill):
     train = pictures(0)
     recognizer = Recognizer(factorize(train.reshape(60, -1).T, "pca", 15).W, train, LABELS)
-    assert rate(recognizer, occlude(pictures(1), Occlusion(square=0.5, fill=fill), 0)) >= 0.95
+    assert (
+        rate(
+            recognizer,
+            occlude(pictures(1), Occlusion.parse({"square": 0.5, "fill": fill}), 0).images,
+        )
+        >= 0.95
+    )
 
 
 @pytest.mark.parametrize("lit_training", [False, True])
@@ -42,7 +49,7 @@ def test_lighting_is_not_taken_for_occlusion(lit_training):
         return images * np.linspace(*ends, images.shape[2], axis=2)
 
     recognizer = Recognizer(None, lit(pictures(0), 0) if lit_training else pictures(0), LABELS)
-    test = occlude(lit(pictures(1), 1), Occlusion(), 0)
+    test = occlude(lit(pictures(1), 1), Occlusion.parse({}), 0).images
     assert rate(recognizer, test, "riemannian") < 0.8
     assert rate(recognizer, test) >= 0.95
 
@@ -63,15 +70,15 @@ def test_classes_may_differ_in_brightness_alone():
 
 
 def test_black_is_treated_like_white():
-    train, test = pictures(0), occlude(pictures(1), Occlusion(), 0)
-    found, trust = Recognizer(None, train, LABELS).explain(test)
-    negative, negative_trust = Recognizer(None, 1 - train, LABELS).explain(1 - test)
+    train, test = pictures(0), occlude(pictures(1), Occlusion.parse({}), 0).images
+    found, trust = explain(Recognizer(None, train, LABELS), test)
+    negative, negative_trust = explain(Recognizer(None, 1 - train, LABELS), 1 - test)
     np.testing.assert_array_equal(found.index, negative.index)
     assert np.abs(trust - negative_trust).mean() < 1e-3
 
 
 def test_scales_follow_the_training_images():
-    train, test = pictures(0), occlude(pictures(1), Occlusion(fill="noise"), 0)
+    train, test = pictures(0), occlude(pictures(1), Occlusion.parse({"fill": "noise"}), 0).images
     bright, dim = (match(Recognizer(None, train * k, LABELS), test * k) for k in (1, 1 / 16))
     np.testing.assert_array_equal(bright.index, dim.index)
     np.testing.assert_allclose(bright.distance, dim.distance, rtol=1e-2)
@@ -87,9 +94,9 @@ def test_a_better_basis_gives_closer_templates():
 @pytest.mark.parametrize("shape", [(24, 20), (70, 50)])
 def test_explains_which_pixels_it_discounted(shape):
     clean = pictures(1, shape, blur=3)
-    test = occlude(clean, Occlusion(square=0.25, fill="white"), 0)
+    test = occlude(clean, Occlusion.parse({"square": 0.25, "fill": "white"}), 0).images
     recognizer = Recognizer(None, pictures(0, shape, blur=3), LABELS)
-    found, trust = recognizer.explain(test)
+    found, trust = explain(recognizer, test)
     np.testing.assert_array_equal(found, match(recognizer, test))
     assert 0 <= trust.min() <= trust[test != clean].mean() < 0.2
     assert 0.8 < trust[test == clean].mean() <= trust.max() <= 1
@@ -155,4 +162,7 @@ def test_occluded_validation_images_do_nearly_as_well_as_clean_ones(name, data_d
     baseline = correct(clean, "riemannian")
     assert correct(clean, "robust") >= baseline - 0.01
     for fill in FILLS:
-        assert correct(occlude(clean, Occlusion(fill=fill), 0), "robust") >= baseline - 0.07, fill
+        assert (
+            correct(occlude(clean, Occlusion.parse({"fill": fill}), 0).images, "robust")
+            >= baseline - 0.07
+        ), fill

@@ -1,16 +1,16 @@
 import json
-from dataclasses import asdict
 
 import pytest
 
 from tasks.errors import InputError
-from tasks.occlusion.conditions import Occlusion
+from tasks.occlusions.conditions import Occlusion
 
 
 def test_one_condition_has_one_spelling():
     spelt_out = Occlusion.parse({"rectangles": 2.0, "side": [0.1, 0.5], "fill": "Black"})
-    assert {spelt_out, Occlusion.parse({})} == {Occlusion()}
-    assert Occlusion.parse({"band": [0, 1], "fill": "grey"}) == Occlusion(band=(0, 1), fill="gray")
+    assert len({spelt_out, Occlusion.parse({}), Occlusion.parse({"square": None})}) == 1
+    typed = Occlusion.parse({"band": ["0", "1"], "fill": "grey"})
+    assert typed == Occlusion.parse({"band": (0, 1), "fill": "gray"})
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_one_condition_has_one_spelling():
 def test_is_described_and_survives_json(mapping, words):
     occlusion = Occlusion.parse(mapping)
     assert occlusion.describe() == words
-    assert Occlusion.parse(json.loads(json.dumps(asdict(occlusion)))) == occlusion
+    assert Occlusion.restore(json.loads(json.dumps(occlusion.spec())), {}) == occlusion
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_is_described_and_survives_json(mapping, words):
         ({"side": [10, 50]}, "each end of side must be a number from 0 to 1"),
         ({"square": 30}, "square must be a number from 0 to 1"),
         ({"square": float("nan")}, "square must be"),
-        ({"band": [0.5, 0.5]}, "band must end below its start"),
+        ({"band": [0.5, 0.5]}, "band must end past its start"),
         ({"band": [0.5, None]}, "band must be two shares"),
         ({"square": 0.3, "rectangles": 2}, "one shape"),
     ],

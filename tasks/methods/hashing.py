@@ -1,0 +1,87 @@
+"""Hash the source that computes a result, so that an edit reruns only what it can change."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import tasks
+from tasks.methods import catalogue, syntax
+from tasks.methods.declarations import Algorithm, Method, function_of
+from tasks.methods.plugins import Plugin
+
+_ROOT = Path(tasks.__file__).parent.parent
+# Data is hashed by its content and parameters by their values. The rest computes no result.
+_LEFT_OUT = ("tasks/__init__.py", "tasks/data/", "tasks/errors.", "tasks/methods/", "tasks/system.")
+_FACTORIZE = "tasks/factorization/fitting.py"
+
+
+@cache
+def source_digest(*modules: str) -> str:
+    """Hash these modules of `tasks`, and all of `tasks` that they import at any depth."""
+    return _hash({path: _source(path) for path in _reached(modules)})
+
+
+def method_digest(method: Method, plugins: tuple[Plugin, ...] = ()) -> str:
+    """Hash a built-in method's module, or else its plugin, with all that it imports."""
+    if catalogue.is_built_in(method):
+        return source_digest(function_of(method).__module__)
+    (plugin, *_) = catalogue.defining(plugins, [method])
+    return _plugin_digest(plugin)
+
+
+@cache
+def _plugin_digest(plugin: Plugin) -> str:
+    names = {name for file in plugin.files().items() for name in syntax.imported(*file)}
+    names = {home for name in names for home in _homes(name)}
+    # A plugin that can look methods up by name may run any of the built-in ones.
+    if any(name.startswith(("tasks.methods.catalogue", "tasks.models")) for name in names):
+        names |= {name for kind in catalogue.PACKAGES for name in _built_in(kind)}
+    elif _FACTORIZE in _reached(names):
+        names |= _built_in(Algorithm)
+    ours = {path: _source(path) for path in _reached(names)}
+    return _hash({"": plugin.source, **dict(plugin.helpers), **ours})
+
+
+def _homes(name: str) -> list[str]:
+    """Return where a name is defined, as `tasks` itself only passes its names on."""
+    public = {f"tasks.{member}": f"tasks.{home}" for member, home in tasks.HOMES.items()}
+    return list(public.values()) if name in ("tasks", "tasks.*") else [public.get(name, name)]
+
+
+def _built_in(kind: type) -> set[str]:
+    package = catalogue.PACKAGES[kind]
+    return {f"{package}.{file.stem}" for file in (_ROOT / package.replace(".", "/")).glob("*.py")}
+
+
+def _reached(names: Iterable[str]) -> set[str]:
+    """Return the files of `tasks` that importing these names may run."""
+    found: set[str] = set()
+    waiting = list(names)
+    while waiting:
+        for path in _files(waiting.pop()) - found:
+            found.add(path)
+            waiting += syntax.imported(path, _source(path))
+    return found
+
+
+@cache
+def _files(name: str) -> frozenset[str]:
+    paths = [path for pair in syntax.candidates(name) for path in pair]
+    return frozenset(path for path in paths if path in _counted())
+
+
+@cache
+def _counted() -> frozenset[str]:
+    paths = (path.relative_to(_ROOT).as_posix() for path in (_ROOT / "tasks").rglob("*.py"))
+    return frozenset(path for path in paths if not path.startswith(_LEFT_OUT))
+
+
+@cache
+def _source(path: str) -> bytes:
+    return (_ROOT / path).read_bytes()
+
+
+def _hash(files: dict[str, bytes]) -> str:
+    meanings = sorted((path, syntax.parse(source).digest) for path, source in files.items())
+    return hashlib.sha256(repr(meanings).encode()).hexdigest()[:20]

@@ -1,0 +1,1 @@
+"""The built-in classifiers. `tasks.methods.catalogue` finds them."""
