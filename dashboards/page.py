@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from dashboards.figures import Figure
+from dashboards.drawing.figures import Figure
 from dashboards.leaders import Pick, contenders
 from dashboards.paper import sections as paper
 from dashboards.paper.claims import DATASETS

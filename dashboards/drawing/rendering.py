@@ -4,6 +4,7 @@ The helpers are fresh interpreters that run this module. A fork would inherit th
 and a `multiprocessing` pool would import the caller's script and outlive a caller that is killed.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -13,16 +14,19 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dashboards.figures import Figure, Grid
+from dashboards.drawing.figures import Figure, Grid
+from study.system import packages
+from tasks.system import cores
 
-_FIGURE_COST = 5  # a figure's own cost, in panels
-_WORTH_A_PROCESS = 60  # panels, to repay importing Matplotlib
+_FIGURE_COST = 2  # a figure's own cost, in panels
+_WORTH_A_PROCESS = 18  # panels, to repay importing Matplotlib
 
 
 def render(figures: Sequence[Figure], folder: Path) -> None:
     """Save each figure into `folder`."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = max(1, min(cores or 1, sum(map(_cost, figures)) // _WORTH_A_PROCESS))
+    if not figures:
+        return
+    count = max(1, min(cores(), sum(map(_cost, figures)) // _WORTH_A_PROCESS))
     shares: list[list[Figure]] = [[] for _ in range(count)]
     for figure in sorted(figures, key=_cost, reverse=True):
         min(shares, key=lambda share: sum(map(_cost, share))).append(figure)
@@ -40,9 +44,9 @@ def _cost(figure: Figure) -> int:
 
 def _delegate(figures: Sequence[Figure], folder: Path) -> bool:
     helper = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
+        packages.python(__name__),
         input=pickle.dumps((figures, folder)),
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         capture_output=True,
         check=False,
     )
@@ -52,10 +56,17 @@ def _delegate(figures: Sequence[Figure], folder: Path) -> bool:
 def _draw(figures: Sequence[Figure], folder: Path) -> None:
     for library in ("matplotlib", "fontTools"):
         logging.getLogger(library).setLevel(logging.ERROR)
-    for figure in figures:
+    collecting = gc.isenabled()
+    gc.disable()  # Matplotlib's many objects would set off searches of all the caller's.
+    try:
         from dashboards.drawing.layout import save
 
-        save(figure, folder)
+        for figure in figures:
+            save(figure, folder)
+            gc.collect(0)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 if __name__ == "__main__":

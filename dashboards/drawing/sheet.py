@@ -4,12 +4,10 @@ from typing import Any
 
 import matplotlib.figure
 import numpy as np
-from matplotlib.lines import Line2D
 from matplotlib.transforms import Affine2D
 
 from dashboards.drawing.lettering import SIZE, Lettering, height
 
-DPI = 200
 EDGE = 0.06
 
 Box = tuple[float, float, float, float]  # left, top, width, height
@@ -21,19 +19,19 @@ class Sheet:
     def __init__(self, breadth: float) -> None:
         self.breadth, self.top = breadth, EDGE
         self.lettering = Lettering()
-        self.figure = matplotlib.figure.Figure(dpi=DPI)
+        self.figure = matplotlib.figure.Figure(dpi=72)
         self._upwards = Affine2D().scale(1, -1)
-        self._inches = self._upwards + self.figure.dpi_scale_trans
+        self.inches = self._upwards + self.figure.dpi_scale_trans
         self._boxes: list[tuple[Any, Box]] = []
+
+    @property
+    def family(self) -> list[str]:
+        """The fonts for the text that `lettering` has prepared."""
+        return list(self.lettering.families)
 
     def text(self, x: float, y: float, text: str, **properties: Any) -> None:
         """Place text that `lettering` has prepared."""
-        family = list(self.lettering.families)
-        self.figure.text(x, y, text, transform=self._inches, family=family, **properties)
-
-    def line(self, x: Any, y: Any, **properties: Any) -> None:
-        """Draw a line."""
-        self.figure.add_artist(Line2D(x, y, transform=self._inches, **properties))
+        self.figure.text(x, y, text, transform=self.inches, family=self.family, **properties)
 
     def paragraph(self, text: str, size: float, lines: int) -> None:
         """Add text across the sheet."""
@@ -41,9 +39,9 @@ class Sheet:
         self.text(EDGE, self.top, text, size=size, va="top")
         self.top += height(text) * size / SIZE + EDGE
 
-    def axes(self, box: Box, projection: str | None = None) -> Any:
+    def axes(self, box: Box, **options: Any) -> Any:
         """Add axes."""
-        axes = self.figure.add_axes((0, 0, 1, 1), projection=projection)
+        axes = self.figure.add_axes((0, 0, 1, 1), **options)
         self._boxes.append((axes, box))
         return axes
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dashboards.drawing.figures import Figure, Grid, Panel, Plot, Series, Space
+from dashboards.drawing.looks import PALETTE
 from dashboards.escaping import file_stem
-from dashboards.figures import Figure, Grid, Panel, Plot, Series, Space
-from dashboards.looks import PALETTE
 from dashboards.paper import verdicts
 from dashboards.paper.claims import ALGORITHMS, DATASETS, LEVELS, Check
 from dashboards.paper.verdicts import Outcome

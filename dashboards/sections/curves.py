@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from dashboards.drawing.figures import Figure, Grid, Heatmap, Plot, Series, columns_for
+from dashboards.drawing.looks import Look, distance_looks
 from dashboards.escaping import file_stem
-from dashboards.figures import Figure, Grid, Heatmap, Plot, Series, columns_for
-from dashboards.looks import Look, distance_looks
 from dashboards.sections.section import Section
 from dashboards.settings import Trials, best_of_each, column, spell
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dashboards.figures import Figure, Grid, Plot, Series, columns_for
-from dashboards.looks import PALETTE, Look
+from dashboards.drawing.figures import Figure, Grid, Plot, Series, columns_for
+from dashboards.drawing.looks import PALETTE, Look
 from dashboards.sections.section import Section
 from dashboards.settings import Trials
 from dashboards.tables import Table

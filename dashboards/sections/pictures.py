@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from dashboards.drawing.figures import Figure, Mosaic
 from dashboards.escaping import file_stem
-from dashboards.figures import Figure, Mosaic
 from dashboards.sections.section import MAX_DATASETS, Section
 from dashboards.settings import Trials, best_of_each, column
 

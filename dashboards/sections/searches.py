@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from dashboards.drawing.figures import Figure, Grid, Plot, Series
+from dashboards.drawing.looks import PALETTE, Look
 from dashboards.escaping import file_stem
-from dashboards.figures import Figure, Grid, Plot, Series
-from dashboards.looks import PALETTE, Look
 from dashboards.sections.section import Section
 from dashboards.settings import Trials, spell
 from dashboards.tables import Table

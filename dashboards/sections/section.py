@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from dashboards.figures import Figure
+from dashboards.drawing.figures import Figure
 from dashboards.tables import Table
 
 MAX_DATASETS = 4

@@ -17,7 +17,7 @@ from PIL import Image
 
 from dashboards import tables
 from dashboards.drawing import layout, rendering
-from dashboards.looks import distance_looks
+from dashboards.drawing.looks import distance_looks
 from dashboards.page import Page
 from dashboards.report import write_report
 from dashboards.results import Condition
@@ -126,14 +126,28 @@ def test_latex_compiles_without_packages(folder, tmp_path):
     assert done.returncode == 0, done.stdout[-1000:]
 
 
+def lettering(drawn):
+    texts = [*drawn.texts, *(text for legend in drawn.legends for text in legend.texts)]
+    for axes in drawn.axes:
+        if axes.axison and axes.name != "3d":
+            texts.append(axes.title)
+            for axis in (axes.xaxis, axes.yaxis):
+                low, high = axis.get_view_interval()
+                ticks = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=False)
+                texts += [axis.label, *(text for at, text in ticks if low <= at <= high)]
+    return [text for text in texts if text.get_text()]
+
+
 @pytest.mark.filterwarnings("error")
 def test_text_stays_on_the_sheet_and_overlaps_nothing(odd):
     paper = Page(Trials(make.paper(dataset="cbcl", r=range(25, 251, 25)))).figures
     for figure in Page(Trials(odd)).figures + paper:
         with style.context(layout.STYLE):
             drawn = layout.draw(figure)
+            drawn.set_dpi(150)
             renderer = FigureCanvasAgg(drawn).get_renderer()
-            boxes = {text: text.get_window_extent(renderer) for text in drawn.texts}
+            drawn.draw(renderer)
+            boxes = {text: text.get_window_extent(renderer) for text in lettering(drawn)}
         panels = [axes.get_window_extent(renderer).padded(-1) for axes in drawn.axes]
         for text, box in boxes.items():
             assert drawn.bbox.contains(*box.min), (figure.name, text)

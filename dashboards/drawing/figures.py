@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dashboards.looks import Look
+from dashboards.drawing.looks import Look
+
+DPI = 200  # of the PNG files
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,15 @@ class Grid:
 
 @dataclass(frozen=True)
 class Mosaic:
-    """Labelled rows of images in [0, 1], all of one shape."""
+    """Labelled rows of images in [0, 1], all of one shape.
+
+    Attributes:
+        captions: For each row, the text under each of its images.
+    """
 
     rows: Sequence[tuple[str, Sequence[np.ndarray]]]
     column_labels: Sequence[str] = ()
+    captions: Sequence[Sequence[str]] = ()
 
 
 @dataclass(frozen=True)
