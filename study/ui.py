@@ -24,18 +24,14 @@ def main(name: str | None, out: Path, port: int) -> None:
 
     NAME defaults to the study that was launched last.
     """
-    interrupts.install()
-    from study.tracking import database, server
-    from study.tracking.views import link
+    from study.tracking import experiments, server
+    from study.tracking.connection import connect
 
-    with server.serve(database.prepare(out, create=False), out, port) as running:
-        from study.tracking.connection import connect  # MLflow loads while the server starts.
-        from study.tracking.experiments import find_study
-
-        with connect(out, None) as connection:
-            experiment = find_study(connection, name)
+    with connect(out, None) as connection:
+        experiment = experiments.find_study(connection, name)
+    with interrupts.handled(), server.serve(connection.uri, out, port) as running:
         running.wait_until_ready()
-        click.echo(f"{experiment.name}: {link(running.url, experiment.experiment_id)}")
+        click.echo(f"{experiment.name}: {experiments.link(connection, experiment, running.url)}")
         click.echo("Press Ctrl-C to stop.")
         running.wait()
 

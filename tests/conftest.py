@@ -5,8 +5,10 @@ import pytest
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
-import study.tracking  # noqa: F401  Switches off telemetry before any test imports MLflow.
+from study.tracking.isolation import QUIET
 from tests import support
+
+os.environ.update(QUIET)  # Before any test imports MLflow.
 
 
 @pytest.fixture(scope="session")

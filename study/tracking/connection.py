@@ -1,74 +1,95 @@
 """Reach an MLflow store, and say in one line what is wrong with it."""
 
-import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import requests
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 from sqlalchemy import Engine, event
-from sqlalchemy.exc import SQLAlchemyError
 
-from study.tracking import database
+from study.tracking import database, isolation, migrations, uris
+from study.tracking.faults import FAULTS, STORE_FAULTS, Patience, reason
+from study.tracking.uris import without_password
 from tasks.errors import InputError
 
-FAULTS = (MlflowException, SQLAlchemyError, OSError, requests.RequestException)
+with isolation.importing():
+    from mlflow import MlflowClient
+
+__all__ = ["FAULTS", "Connection", "connect", "reason", "without_password"]
 
 
 @dataclass(frozen=True)
 class Connection:
-    """`embedded` says whether this is the store inside `out`."""
+    """An open store.
+
+    Attributes:
+        embedded: Whether it is the one inside `out`.
+        patiently: Makes a call that is safe to repeat, and waits if the store is away.
+    """
 
     client: MlflowClient
     uri: str
     out: Path
     embedded: bool
+    patiently: Patience
+    announce: database.Announce
 
     @property
     def served(self) -> bool:
         """Whether a server stands between this process and the database."""
-        return self.uri.startswith(("http:", "https:", "databricks"))
+        return uris.is_server(self.uri)
+
+    @property
+    def where(self) -> str:
+        """The store's name in a message."""
+        return str(self.out / database.DATABASE) if self.embedded else uris.describe_uri(self.uri)
 
 
 @contextmanager
-def connect(out: Path, uri: str | None, *, create: bool = False) -> Iterator[Connection]:
+def connect(
+    out: Path,
+    uri: str | None,
+    *,
+    create: bool = False,
+    announce: database.Announce = database.to_stderr,
+) -> Iterator[Connection]:
     """Open the store at `uri`, or else the one in `out`. Its faults become InputError."""
-    if uri and not re.match(r"(?!file:)[\w+]+://|databricks", uri):
-        raise InputError(
-            f"{uri} is not a tracking address; give a server as http://HOST:PORT, or a database "
-            "as sqlite:///PATH"
-        )
+    if uri:
+        uris.check(uri)
+    with isolation.applied(), explained(out, uri), ExitStack() as closing:
+        address = uri or database.prepare(out, create=create, announce=announce)
+        if uri and not uris.is_server(uri):
+            migrations.require_current(uri, create=create)
+        client = MlflowClient(address)
+        if address.startswith("sqlite"):
+            # MLflow keeps an engine for good, and with it a file that may since be deleted.
+            engine = _engine(client)
+            closing.callback(engine.dispose)
+            if not uri:
+                closing.callback(database.checkpoint, out)
+                engine.dispose()
+                event.listen(engine, "connect", _sync_at_checkpoints)
+        yield Connection(client, address, out, not uri, Patience(address, announce), announce)
+
+
+@contextmanager
+def explained(out: Path, uri: str | None) -> Iterator[None]:
+    """Turn a fault of the store into one line that names it."""
     try:
-        address = uri or database.prepare(out, create=create)
-        yield Connection(MlflowClient(address), address, out, embedded=not uri)
-    except (MlflowException, SQLAlchemyError, requests.RequestException) as error:
-        where = without_password(uri or str(out / database.DATABASE))
-        raise InputError(f"cannot use the MLflow store {where}: {reason(error)}") from None
-    finally:
-        if not uri and (out / database.DATABASE).exists():
-            database.checkpoint(out)
+        yield
+    except STORE_FAULTS as error:
+        where = uris.describe_uri(uri) if uri else out / database.DATABASE
+        cause = reason(error, uri or "")
+        raise InputError(f"cannot use the MLflow store {where}: {cause}") from None
 
 
-def reason(error: BaseException) -> str:
-    """Return the first line of the error at the root of this one."""
-    while deeper := error.__cause__ or error.__context__:
-        error = deeper
-    return without_password(str(error).strip().partition("\n")[0])[:300]
+def _engine(client: MlflowClient) -> Engine:
+    return client._tracking_client.store.engine
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^@\s]*@", r"\1:***@", text)
-
-
-@event.listens_for(Engine, "connect")
-def _sync_at_checkpoints(connection: Any, _: object) -> None:
+def _sync_at_checkpoints(connection: sqlite3.Connection, _: Any) -> None:
     """In WAL mode this is safe from power cuts too, and spares each commit a wait for the disk."""
-    if isinstance(connection, sqlite3.Connection):
-        (mode,) = connection.execute("PRAGMA journal_mode").fetchone()
-        if mode == "wal":
-            connection.execute("PRAGMA synchronous=NORMAL")
+    if connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+        connection.execute("PRAGMA synchronous=NORMAL")

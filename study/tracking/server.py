@@ -3,7 +3,6 @@
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,16 +14,20 @@ from typing import IO, NoReturn
 
 import psutil
 
-from study.system import interrupts
+from study.system import interrupts, packages
+from study.tracking import isolation
 from study.tracking.database import ARTIFACTS
+from study.tracking.uris import without_secrets
 from tasks.errors import InputError
 
 HOST = "127.0.0.1"
+START_SECONDS = 180
 
 
 @dataclass(frozen=True)
 class Server:
     process: subprocess.Popen
+    uri: str
     port: int
     log: IO[bytes]
 
@@ -34,7 +37,10 @@ class Server:
 
     def wait_until_ready(self) -> None:
         """Return when the server has opened its store and answers."""
+        deadline = time.monotonic() + START_SECONDS
         while self.process.poll() is None:
+            if time.monotonic() > deadline:
+                raise InputError(f"the MLflow server did not start within {START_SECONDS} s")
             connection = HTTPConnection(HOST, self.port, timeout=60)
             try:
                 connection.request("GET", "/api/2.0/mlflow/experiments/search?max_results=1")
@@ -51,7 +57,7 @@ class Server:
         self.process.wait()
         self.log.seek(0)
         last = self.log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        raise InputError(f"the MLflow server stopped: {last}")
+        raise InputError(f"the MLflow server stopped: {without_secrets(last, self.uri)}")
 
 
 @contextmanager
@@ -64,19 +70,22 @@ def serve(uri: str, out: Path, port: int) -> Iterator[Server]:
         raise InputError(
             f"cannot use port {port} ({problem}); choose another with --port"
         ) from None
-    arguments = [
-        *(sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)),
-        *("--workers", "1", "--backend-store-uri", uri, "--no-serve-artifacts"),
-        *("--default-artifact-root", (out / ARTIFACTS).resolve().as_uri()),
-    ]
-    environment = os.environ | {
+    command = packages.python(
+        *("mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"),
+        *("--no-serve-artifacts", "--default-artifact-root", (out / ARTIFACTS).resolve().as_uri()),
+    )
+    # The user's own settings could have it open, and migrate, another database too.
+    environment = {name: value for name, value in os.environ.items() if not _is_address(name)}
+    environment |= isolation.QUIET | {
+        "MLFLOW_BACKEND_STORE_URI": uri,  # An argument would show its password to every user.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_LOGGING_LEVEL": "ERROR",
+        "PYTHONSAFEPATH": "1",
     }
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(arguments, env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         try:
-            yield Server(process, port, log)
+            yield Server(process, uri, port, log)
         finally:
             with interrupts.deferred(), suppress(psutil.NoSuchProcess):
                 parent = psutil.Process(process.pid)
@@ -86,3 +95,7 @@ def serve(uri: str, out: Path, port: int) -> Iterator[Server]:
                         member.terminate()
                 for member in psutil.wait_procs(family, timeout=3)[1]:
                     member.kill()
+
+
+def _is_address(variable: str) -> bool:
+    return variable.startswith("MLFLOW_") and variable.endswith("_URI")
