@@ -116,12 +116,11 @@ class Shape:
         is_share = isinstance(first, Number) and first.low >= 0 and first.high <= 1
         return name if is_share else None
 
-    def describe(self, fill: str, values: Mapping[str, Any]) -> str:
-        """Return a condition of this shape in words."""
+    def describe(self, values: Mapping[str, Any]) -> str:
+        """Return the shape with these values in words."""
         if self.caption:
-            return self.caption(fill, **values)
-        settings = {**values, "fill": fill} if fill != "black" else values
-        return ", ".join([self.name, *(f"{name}={value}" for name, value in settings.items())])
+            return self.caption(**values)
+        return ", ".join([self.name, *(f"{name}={value}" for name, value in values.items())])
 
 
 def occlusion(
@@ -131,7 +130,7 @@ def occlusion(
 
     It returns a boolean mask of the pixels to fill, for each image or for all alike, or else the
     changed images. Each keyword declares a parameter, and a config gives the first under `name`.
-    `caption(fill, **parameters)` puts a condition in words.
+    `caption(**parameters)` puts the shape in words.
     """
     _check("occlusion", name, parameters, {"images", "rng", "fill"}, (Number, Choice, Span))
     return lambda hide: Shape(name, hide, parameters, caption)

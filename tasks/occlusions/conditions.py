@@ -57,7 +57,7 @@ class Occlusion:
             shape.name,
             tuple(values.items()),
             fill,
-            shape.describe(fill.replace("salt_pepper", "salt-and-pepper"), values),
+            _caption(shape, values, fill),
             values[shape.level] if shape.level else None,
             picture=picture,
             picture_hash=None if picture is None else _hash(picture),
@@ -148,6 +148,8 @@ def _shape(mapping: Mapping[str, Any], plugins: tuple[Plugin, ...]) -> Shape:
 
 def _values(shape: Shape, mapping: Mapping[str, Any]) -> dict[str, Any]:
     """Return each value in its one spelling. The shape's name is its first parameter's key."""
+    if not shape.parameters and str(mapping[shape.name]).lower() not in ("none", "true"):
+        raise InputError(f"{shape.name} takes no value; write {{{shape.name}: true}}")
     values = {}
     for position, (name, parameter) in enumerate(shape.parameters.items()):
         key = name if position else shape.name
@@ -176,6 +178,12 @@ def _fill(given: object, folder: Path) -> tuple[str, bytes | None]:
         return str(Choice(FILLS).check("fill", word)), None
     path = folder / os.path.expanduser(given)  # noqa: PTH111  (Path's raises on an unknown user)
     return path.name, read_picture(path)
+
+
+def _caption(shape: Shape, values: Mapping[str, Any], fill: str) -> str:
+    if fill == FILLS[0] and not shape.caption:  # It may change the images, and use no fill.
+        return shape.describe(values)
+    return f"{shape.describe(values)}, filled with {fill.replace('salt_pepper', 'salt and pepper')}"
 
 
 def _hash(content: bytes) -> str:

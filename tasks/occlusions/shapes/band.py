@@ -7,8 +7,8 @@ from tasks.methods.parameters import Span
 from tasks.occlusions.wording import percent
 
 
-def _caption(fill: str, rows: tuple[float, float]) -> str:
-    return f"a {fill} band from {percent(rows[0])} to {percent(rows[1])} of the height"
+def _caption(rows: tuple[float, float]) -> str:
+    return f"a band from {percent(rows[0])} to {percent(rows[1])} of the height"
 
 
 @occlusion("band", caption=_caption, rows=Span(strict=True))

@@ -8,11 +8,9 @@ from tasks.occlusions.boxes import random_boxes
 from tasks.occlusions.wording import percent
 
 
-def _caption(fill: str, count: int, side: tuple[float, float]) -> str:
+def _caption(count: int, side: tuple[float, float]) -> str:
     noun = "rectangle" if count == 1 else "rectangles"
-    return (
-        f"{count} {fill} {noun} with sides {percent(side[0])} to {percent(side[1])} of the image's"
-    )
+    return f"{count} {noun} with sides {percent(side[0])} to {percent(side[1])} of the image's"
 
 
 @occlusion(

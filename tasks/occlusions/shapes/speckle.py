@@ -9,7 +9,7 @@ from tasks.occlusions.wording import percent
 
 @occlusion(
     "pixels",
-    caption=lambda fill, share: f"{fill} on {percent(share)} of the pixels, chosen at random",
+    caption=lambda share: f"{percent(share)} of the pixels, chosen at random",
     share=Number(0, 1),
 )
 def pixels(images: np.ndarray, rng: np.random.Generator, share: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from tasks.occlusions.wording import percent
 
 @occlusion(
     "square",
-    caption=lambda fill, share: f"a {fill} square over {percent(share)} of the image",
+    caption=lambda share: f"a square over {percent(share)} of the image",
     share=Number(0, 1),
 )
 def square(images: np.ndarray, rng: np.random.Generator, share: float) -> np.ndarray:

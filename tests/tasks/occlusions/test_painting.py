@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+from PIL import Image
 
+from tasks.errors import InputError
+from tasks.methods.plugins import Plugin
 from tasks.occlusions.conditions import Occlusion
 from tasks.occlusions.fills import FILLS
 from tasks.occlusions.painting import occlude
@@ -68,3 +71,82 @@ def test_even_the_smallest_image_is_occluded(shape, where):
     images = painted(condition(fill="texture", **where), shape)
     assert images.shape == shape
     assert (images >= 0).any(axis=(1, 2)).all()
+
+
+@pytest.mark.parametrize(
+    ("where", "hidden"),
+    [({}, 3763), ({"square": 0.3}, 9360), ({"band": (0.6, 0.9)}, 10764)],
+)
+def test_a_seed_hides_the_pixels_that_it_hid_in_stored_studies(where, hidden):
+    mask = occlude(np.ones((2, 10, 12)), condition(**where), (3, 1)).hidden
+    assert np.flatnonzero(mask).sum() == hidden
+
+
+def test_random_pixels_cover_their_share_exactly_and_grow_with_it():
+    images = np.full((200, 10, 7), 0.5)
+    fewer, more = (occlude(images, condition(pixels=s, fill="salt_pepper"), 0) for s in (0.3, 0.7))
+    assert set(fewer.hidden.sum(axis=(1, 2))) == {21}
+    assert more.hidden[fewer.hidden].all()
+    np.testing.assert_allclose(more.hidden.mean(axis=0), 0.7, atol=0.12)
+    np.testing.assert_array_equal(more.images != 0.5, more.hidden)
+    assert set(more.images[more.hidden]) == {0, 1}
+    assert more.images[more.hidden].mean() == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("where", [{"square": 0.3}, {"square": 1}, {"band": (0.2, 0.5)}])
+def test_the_whole_picture_is_scaled_into_the_block(tmp_path, where):
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(30, 50), dtype=np.uint8))
+    picture.save(tmp_path / "mine.png")
+    occlusion = Occlusion.parse({**where, "fill": "mine.png"}, tmp_path)
+    for image, hidden in zip(*occlude(np.zeros((5, 24, 21)), occlusion, 0), strict=True):
+        size = hidden.any(axis=0).sum(), hidden.any(axis=1).sum()
+        expected = np.array(picture.resize(size, Image.Resampling.BILINEAR)) / 255
+        np.testing.assert_allclose(image[hidden], expected.ravel(), atol=1e-6)
+        assert not image[~hidden].any()
+
+
+PLUGIN = Plugin(
+    "mine.py",
+    b"""
+import numpy as np
+from tasks import Choice, Number, occlusion
+
+@occlusion("bright", share=Number(0, 1), order=Choice(["high", "low"]))
+def bright(images, rng, share, order):
+    return images > 1 - share if order == "high" else images < share
+
+dim = occlusion("dim")(lambda images, rng: images / 2)
+glare = occlusion("glare")(lambda images, rng: images * 2)
+flat = occlusion("flat")(lambda images, rng: images.ravel() > 0)
+numbers = occlusion("numbers")(lambda images, rng: np.ones(images.shape, int))
+""",
+)
+
+
+def own(mapping):
+    occlusion = Occlusion.parse(mapping, plugins=(PLUGIN,))
+    return occlusion, *occlude(np.float32([[[0, 0.25, 1]]]), occlusion, 0, (PLUGIN,))
+
+
+def test_a_plugin_gives_a_mask_or_the_changed_images():
+    occlusion, images, _ = own({"bright": "0.3", "order": "low", "fill": "gray"})
+    assert images.tolist() == [[[0.5, 0.5, 1]]]
+    assert occlusion.level == 0.3
+    assert occlusion.describe() == "bright, share=0.3, order=low, filled with gray"
+    _, images, hidden = own({"dim": None})
+    assert (images.tolist(), hidden.tolist()) == ([[[0, 0.125, 0.5]]], [[[False, True, True]]])
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        ({"glare": None}, "'glare' returned pixels outside 0 to 1"),
+        ({"flat": None}, r"boolean mask .* not bool of shape \(3,\)"),
+        ({"numbers": None}, "boolean mask .* not int64"),
+        ({"dim": "0.5"}, "dim takes no value"),
+        ({"square": 0.2, "order": "low"}, "square takes fill, square, not order"),
+    ],
+)
+def test_a_faulty_plugin_or_its_misuse_is_named(mapping, message):
+    with pytest.raises(InputError, match=message):
+        own(mapping)

@@ -144,3 +144,41 @@ sys.exit(", ".join({"numba", "scipy", "sklearn"} & set(sys.modules)) or 0)
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+def test_a_class_costs_its_least_distance():
+    mine = distance("mine")(lambda test, train: cdist(test.codes, train.codes))
+    labels = np.random.default_rng(1).choice([8, 2, 5], len(TRAIN))
+    recognizer = Recognizer(W, TRAIN, labels)
+    table = cdist(recognizer.encode(TEST), recognizer.encode(TRAIN))
+    expected = [table[:, labels == label].min(axis=1) for label in (2, 5, 8)]
+    np.testing.assert_array_equal(recognizer.costs(TEST, mine).T, expected)
+    found = recognizer.match(TEST, [mine])["mine"]
+    np.testing.assert_array_equal(found.label, labels[table.argmin(axis=1)])
+
+
+@pytest.mark.parametrize("W", [None, W])
+def test_chosen_rows_are_as_good_as_a_copy_and_are_gathered_only_for_pixels(W):
+    rows = np.random.default_rng(1).integers(len(TRAIN), size=500)
+    lazy = Recognizer(W, TRAIN, LABELS[rows], rows=rows)
+    copy = Recognizer(W, TRAIN[rows], LABELS[rows])
+    methods = [distances()["riemannian"]]
+    np.testing.assert_equal(lazy.match(TEST, methods), copy.match(TEST, methods))
+    assert ("images" in vars(lazy.train)) == (W is None)
+
+
+def test_under_the_robust_projection_methods_see_the_repair():
+    recognizer = Recognizer(W, TRAIN, LABELS, projection="robust")
+    ((_, test),) = recognizer.batches(TEST[:3])
+    repair = recognizer.train.basis.repair(TEST[:3])
+    np.testing.assert_equal((test.codes, test.images, test.trust), tuple(repair))
+    np.testing.assert_array_equal(test.raw, TEST[:3])
+    np.testing.assert_array_equal(recognizer.encode(TEST[:3]), repair.codes)
+
+
+def test_euclidean_in_lius_orthogonalised_basis_is_riemannian():
+    Q, _ = np.linalg.qr(W.astype(float))
+    liu = Recognizer(Q, TRAIN, LABELS).match(TEST, [distances()["euclidean"]])["euclidean"]
+    ours = Recognizer(W, TRAIN, LABELS).match(TEST, [distances()["riemannian"]])["riemannian"]
+    np.testing.assert_array_equal(liu.index, ours.index)
+    np.testing.assert_allclose(liu.distance, ours.distance)
