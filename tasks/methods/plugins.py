@@ -5,7 +5,7 @@ import hashlib
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import ModuleSpec
@@ -14,9 +14,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from tasks.errors import InputError
-from tasks.methods import syntax
-
-_OURS = ("study", "tasks")  # Whatever lies beside a plugin, these names mean our packages.
+from tasks.methods.helpers import OURS, gather
 
 
 @dataclass(frozen=True)
@@ -24,8 +22,8 @@ class Plugin:
     """A Python file, held as its source so that it can travel to workers.
 
     Attributes:
-        helpers: The path, relative to the plugin's folder, and the source of each file there that
-            the plugin imports at any depth. They are in order of path.
+        helpers: The path and the source of each of the user's files that the plugin imports, at any
+            depth. They are in order of path.
     """
 
     filename: str
@@ -35,19 +33,10 @@ class Plugin:
     @classmethod
     def read(cls, path: str | Path) -> Self:
         """Read the file and its helpers as they are now."""
-        path = Path(path)
         try:
-            files = {path.name: path.read_bytes()}
-            waiting = [path.name]
-            while waiting:
-                name = waiting.pop()
-                for found in _beside(path.resolve().parent, syntax.imported(name, files[name])):
-                    if found not in files:
-                        files[found] = (path.resolve().parent / found).read_bytes()
-                        waiting.append(found)
+            return cls.restore(Path(path).name, gather(Path(path)))
         except OSError as error:
             raise InputError(f"cannot read the plugin {error.filename}: {error.strerror}") from None
-        return cls.restore(path.name, files)
 
     @classmethod
     def restore(cls, filename: str, files: Mapping[str, bytes]) -> Self:
@@ -88,6 +77,7 @@ def execute(plugin: Plugin) -> ModuleType:
     try:
         return importer.load()
     except (Exception, SystemExit) as error:
+        sys.meta_path.remove(importer)
         frames = [
             f for f in traceback.extract_tb(error.__traceback__) if f.filename in plugin.files()
         ]
@@ -95,28 +85,6 @@ def execute(plugin: Plugin) -> ModuleType:
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         cause = str(error).replace(f"{importer.package}.", "")
         raise InputError(f"plugin {where}: {kind}{cause}") from None
-
-
-def _beside(folder: Path, names: Iterable[str]) -> Iterator[str]:
-    """Yield the files in `folder` that importing these names runs."""
-    for name in names:
-        if name.partition(".")[0] in _OURS:
-            continue
-        for package, module in syntax.candidates(name.removesuffix(".*")):
-            if _is_spelt(folder, package):
-                yield package
-                if name.endswith(".*") and package == f"{name[:-2].replace('.', '/')}/__init__.py":
-                    inside = (folder / package).parent.glob("*.py")  # `__all__` may name any.
-                    yield from (path.relative_to(folder).as_posix() for path in inside)
-            elif _is_spelt(folder, module):
-                yield module
-                break
-
-
-def _is_spelt(folder: Path, path: str) -> bool:
-    """Return whether the file exists in this very case, as Python asks on any file system."""
-    file = folder / path
-    return file.is_file() and file.name in (entry.name for entry in file.parent.iterdir())
 
 
 class _Importer:
@@ -138,8 +106,8 @@ class _Importer:
             self._packages |= {".".join(parts[:depth]) for depth in range(1, len(parts))}
             self._paths[".".join(parts).removesuffix(".__init__")] = path
         self._paths[self._main] = plugin.filename
-        # `cv2.py` may be a plugin that wraps the library, so its name is served only to helpers.
-        self._for_helpers = {name.split(".")[1] for name in self._paths} - set(_OURS)
+        # A plugin may bear the name of the library that it wraps: only helpers import it by that.
+        self._for_helpers = {name.split(".")[1] for name in self._paths} - set(OURS)
         self._for_plugin = self._for_helpers - {own}
 
     def load(self) -> ModuleType:
