@@ -26,7 +26,6 @@ from study.system import interrupts
 )
 @click.option(
     "--address",
-    envvar="RAY_ADDRESS",
     metavar="HOST:PORT",
     help="Join this Ray cluster instead of starting Ray here.  [RAY_ADDRESS]",
 )

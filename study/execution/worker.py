@@ -1,50 +1,34 @@
 """What runs trials, inside a Ray actor or in the calling process."""
 
-import os
-import socket
-import tempfile
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
-from tasks import identity
+from tasks import identity, trial
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
-from tasks.trial import Result, Trial, run
-
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+from tasks.trial import Result
+from tasks.warming import Uses
 
 
-class Worker:
-    """Runs trials on one BLAS thread, so that a result is the same on any number of cores."""
+def prepare(sources: Mapping[str, str], uses: Uses, announce: Callable[[str], None]) -> None:
+    """Load the kernels, and check that the code is what the trials' identities were made from."""
+    from study.execution.compiling import load_kernels  # It imports Numba.
 
-    def prepare(self, sources: Mapping[str, str], environment: Mapping[str, str]) -> str:
-        """Load the kernels, check that the code is the driver's, and return the host's name."""
-        os.environ.update(environment)
-        load_kernels()
-        if identity.read_sources() != sources:
-            raise InputError("the source of `tasks` was edited during the study; launch it again")
-        return socket.gethostname()
-
-    def run(self, trial: Trial, dataset: Dataset) -> Result:
-        with threadpool_limits(1):
-            return run(trial, dataset)
+    load_kernels(uses, announce)
+    if identity.read_sources() != sources:
+        raise InputError(
+            "the source of `tasks` was edited during the study; launch it again, in a new Python"
+        )
 
 
-def load_kernels() -> None:
-    """Let one process on each machine compile the kernels, while the others wait for its cache."""
-    from tasks.warming import warm_up
+def run(task: Any, dataset: Dataset) -> Result:
+    """Compute on one BLAS thread, so that a result is the same on any number of cores."""
+    with threadpool_limits(1):
+        return trial.run(task, dataset)
 
-    owner = identity.digest(identity.ROOT.as_posix(), getattr(os, "getuid", int)())
-    lock = FileLock(Path(tempfile.gettempdir(), f"nmf-study-{owner}.lock"))
-    try:
-        with lock.acquire(blocking=False):
-            warm_up()
-    except Timeout:
-        with lock:
-            pass
-        warm_up()
+
+def overtime(limit: float) -> Result:
+    """The result of a trial that was stopped."""
+    return Result(cause=f"it passed the time limit of {limit:g} s")

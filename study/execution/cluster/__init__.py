@@ -1,1 +1,6 @@
-"""Ray, behind a pool of workers. Ray reads its settings on import, so `session` comes first."""
+"""Ray, behind a pool of workers.
+
+`actors` decides what runs where, and `driver` makes Ray's calls for it. Ray reads its settings on
+import, takes over signals, and exits the process when its cluster is lost. So unless the caller has
+started a Ray, the driver lives in a child process: `relay` is this end of it, `session` the other.
+"""

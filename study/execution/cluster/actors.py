@@ -1,160 +1,180 @@
 """A pool of long-lived Ray actors that follows the cluster and outlives its faults."""
 
+import itertools
+import pickle
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from queue import Empty, SimpleQueue
 
-import ray
-from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
-
-from study.execution.cluster.actor import Actor
-from study.execution.pool import overtime
+from study.execution.cluster.memory import Budget
+from study.execution.cluster.messages import Done, Driver, Event, Failed, Lost, Node, Placed, Ready
+from study.execution.cluster.retries import ATTEMPTS, Retries
+from study.execution.cluster.starts import Starts
+from study.execution.worker import overtime
 from study.planning.schedule import Schedule
-from study.system import interrupts
 from study.tracking.records import Job, Outcome
-from tasks import identity
-from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 from tasks.trial import Result
 
-ATTEMPTS = 4
 POLL_SECONDS = 0.2
 MOST_WAITING = 256
 """Actors that have no CPU yet. They start when a node joins, and an autoscaler sees them."""
-BAD_STARTS, BAD_START_PAUSE = 8, 30.0
 
 
 @dataclass(eq=False)
 class Slot:
-    """An actor. `call` is its start until it has a `node`, then its job, or None while idle."""
+    """An actor. It waits for a `node`, gets `ready`, and then has one `job` at a time."""
 
-    actor: Any
-    call: Any
-    node: str | None = None
+    actor: int
+    reservation: int
+    node: Node | None = None
+    ready: bool = False
     job: Job | None = None
     since: float = 0.0
 
 
 class ActorPool:
-    """One actor for each CPU, and one job at a time for each actor."""
+    """One actor for each CPU, as far as the memory goes. The driver already holds the datasets."""
 
     def __init__(
         self,
-        datasets: Mapping[str, Dataset],
-        environment: Mapping[str, str],
+        driver: Driver,
+        events: SimpleQueue[Event],
+        budget: Budget,
         most: int,
         time_limit: float | None,
         announce: Callable[[str], None],
     ) -> None:
-        self._announce = announce
-        self._datasets = {name: ray.put(dataset) for name, dataset in datasets.items()}
-        self._environment, self._most, self._time_limit = environment, most, time_limit
-        self._class: Any = ray.remote(num_cpus=1)(Actor)
-        self._slots: list[Slot] = []
-        self._retries: list[Job] = []
-        self._lost_on: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
-        self._bad_starts, self._paused_until = 0, 0.0
-        self._complaint: str | None = None
+        self._driver, self._events, self._budget = driver, events, budget
+        self._most, self._time_limit, self._announce = most, time_limit, announce
+        self._slots: dict[int, Slot] = {}
+        self._numbers = itertools.count()
+        self._retries, self._starts = Retries(), Starts(announce)
         self._resize(most)
 
     @property
     def workers(self) -> int:
-        return sum(slot.node is not None for slot in self._slots)
+        return sum(slot.ready for slot in self._slots.values())
 
     def feed(self, schedule: Schedule) -> None:
-        with interrupts.deferred():
-            for slot in self._slots:
-                if slot.call is None and (job := self._retry_for(slot) or schedule.take()):
-                    dataset = self._datasets[job.dataset]
-                    slot.call = slot.actor.run.remote(job.task, dataset)
-                    slot.job, slot.since = job, time.monotonic()
-            self._resize(schedule.width)
+        for slot in list(self._slots.values()):
+            if slot.job is None and slot.reservation < self._budget.reservation:
+                self._drop(slot)
+        by_node = defaultdict(list)
+        for slot in self._slots.values():
+            if slot.node and slot.ready:
+                by_node[slot.node].append(slot)
+        for node, slots in by_node.items():
+            self._fill(node, slots, list(by_node), schedule)
+        self._resize(schedule.width)
 
     def collect(self) -> list[Outcome]:
-        calls = {slot.call: slot for slot in self._slots if slot.call is not None}
-        if not calls:
-            time.sleep(POLL_SECONDS)
-        ray.wait(list(calls), timeout=POLL_SECONDS)
-        ready, running = ray.wait(list(calls), num_returns=max(len(calls), 1), timeout=0)
-        outcomes = [self._receive(calls[call]) for call in ready]
-        outcomes += [self._stop_if_late(calls[call]) for call in running]
+        outcomes = [self._handle(event) for event in self._new_events()]
+        outcomes += [self._stop_if_late(slot) for slot in list(self._slots.values())]
+        placed = sum(slot.node is not None for slot in self._slots.values())
+        self._starts.explain_wait(self.workers, placed)
         return [outcome for outcome in outcomes if outcome]
+
+    def _fill(self, node: Node, slots: list[Slot], nodes: list[Node], schedule: Schedule) -> None:
+        """Give jobs to the idle workers of one node."""
+        running = [slot.job for slot in slots if slot.job]
+        room = self._budget.allows(node, len(slots))
+        for slot in [slot for slot in slots if slot.job is None]:
+            if len(running) >= room or any(map(self._retries.runs_alone, running)):
+                return
+            if job := self._retries.next_for(node, nodes):
+                if running and self._retries.runs_alone(job):
+                    return
+                self._retries.remove(job)
+            elif not (job := schedule.take()):
+                return
+            self._driver.run(slot.actor, pickle.dumps(job.task, protocol=5), job.dataset)
+            slot.job, slot.since = job, time.monotonic()
+            running.append(job)
 
     def _resize(self, width: int) -> None:
         wanted = min(width, self._most, self.workers + MOST_WAITING)
-        idle = [slot for slot in self._slots if slot.job is None]
-        idle.sort(key=lambda slot: slot.node is not None)  # Those still starting go first.
+        idle = [slot for slot in self._slots.values() if slot.job is None]
+        idle.sort(key=lambda slot: (slot.ready, slot.node is not None))
         for slot in idle[: max(0, len(self._slots) - wanted)]:
             self._drop(slot)
-        while len(self._slots) < wanted and self._may_start():
-            actor = self._class.remote()
-            start = actor.start.remote(identity.sources(), self._environment)
-            self._slots.append(Slot(actor, start))
+        while len(self._slots) < wanted and self._starts.allowed(self.workers, len(self._slots)):
+            slot = Slot(next(self._numbers), self._budget.reservation)
+            self._slots[slot.actor] = slot
+            self._driver.start(slot.actor, slot.reservation)
 
-    def _retry_for(self, slot: Slot) -> Job | None:
-        """Return a lost job, unless another node has lost it less often than this one."""
-        nodes = {other.node for other in self._slots if other.node}
-        for job in self._retries:
-            losses = self._lost_on[job.id]
-            if losses[slot.node] == min(losses[node] for node in nodes):
-                self._retries.remove(job)
-                return job
+    def _new_events(self) -> Iterator[Event]:
+        with suppress(Empty):
+            yield self._events.get(timeout=POLL_SECONDS)
+            while True:
+                yield self._events.get_nowait()
+
+    def _handle(self, event: Event) -> Outcome | None:
+        if isinstance(event, Failed):
+            raise InputError(event.reason)
+        if (slot := self._slots.get(event.actor)) is None:  # It has been dropped since.
+            return None
+        match event:
+            case Placed(node=node):
+                slot.node = node
+                self._observe(node, peak=0)
+            case Ready():
+                slot.ready = True
+                self._starts.succeeded()
+            case Done():
+                job, node, slot.job = slot.job, slot.node, None
+                assert job
+                assert node
+                self._observe(node, event.peak)
+                return Outcome(job, pickle.loads(event.result), node.name)
+            case Lost():
+                return self._lose(slot, event)
         return None
 
-    def _receive(self, slot: Slot) -> Outcome | None:
-        call, job = slot.call, slot.job
-        slot.call = slot.job = None
-        try:
-            value = ray.get(call)
-        except RayError as error:
-            self._drop(slot)
-            if job:
-                return self._lose(job, str(slot.node), error)
-            self._start_failed(error)
-            return None
-        if job:
-            return Outcome(job, value, str(slot.node))
-        slot.node, self._bad_starts, self._complaint = value, 0, None
-        return None
+    def _observe(self, node: Node, peak: int) -> None:
+        if self._budget.observe(node, self._count(node), peak):
+            self._announce_size(node, "has too little memory for a worker on every core")
 
-    def _lose(self, job: Job, node: str, error: RayError) -> Outcome | None:
-        self._lost_on[job.id][node] += 1
-        if self._lost_on[job.id].total() < ATTEMPTS:
-            self._retries.append(job)
+    def _lose(self, slot: Slot, lost: Lost) -> Outcome | None:
+        crowded = lost.out_of_memory and self._make_room(slot)
+        self._drop(slot)
+        if not (slot.job and slot.node):
+            if not crowded:
+                self._starts.failed(lost)
             return None
-        fate = "ran out of memory" if isinstance(error, OutOfMemoryError) else "died"
+        if self._retries.add(slot.job, None if crowded else slot.node):
+            return None
+        fate = "ran out of memory" if lost.out_of_memory else "died"
         cause = f"its worker process {fate}, in each of {ATTEMPTS} attempts"
-        return Outcome(job, Result(files={"traceback.txt": str(error).encode()}, cause=cause), node)
+        result = Result(files={"traceback.txt": lost.details.encode()}, cause=cause)
+        return Outcome(slot.job, result, slot.node.name)
 
-    def _start_failed(self, error: RayError) -> None:
-        if isinstance(error, RayTaskError) and isinstance(error.cause, InputError):
-            raise InputError(str(error.cause))
-        self._bad_starts += 1
-        if self._bad_starts == BAD_STARTS:
-            reason = str(error).strip().splitlines()[-1]
-            self._complaint = (
-                f"workers fail to start ({reason}); install this project's dependencies on every "
-                "node, in the Python that runs `ray start`"
-            )
-            self._paused_until = time.monotonic() + BAD_START_PAUSE
+    def _make_room(self, killed: Slot) -> bool:
+        """After a kill for memory, return whether the next attempt will have more."""
+        if killed.reservation < self._budget.reservation:  # An earlier kill has seen to that.
+            return True
+        if killed.node and self._budget.back_off(killed.node, self._count(killed.node)):
+            self._announce_size(killed.node, "ran out of memory")
+            return True
+        return False
 
-    def _may_start(self) -> bool:
-        """After bad starts, give sound nodes time to bring up a worker, and else give up."""
-        if self._complaint and (time.monotonic() > self._paused_until or not self._slots):
-            if not self.workers:
-                raise InputError(self._complaint)
-            self._announce(self._complaint)
-            self._complaint, self._bad_starts = None, 0
-        return self._complaint is None
+    def _announce_size(self, node: Node, reason: str) -> None:
+        room = self._budget.allows(node, self._most)
+        self._announce(f"{node.name} {reason}, so it will run {room} at a time.")
+
+    def _count(self, node: Node) -> int:
+        return sum(slot.node == node for slot in self._slots.values())
 
     def _stop_if_late(self, slot: Slot) -> Outcome | None:
-        if slot.job and self._time_limit and time.monotonic() - slot.since > self._time_limit:
+        limit = self._time_limit
+        if slot.job and slot.node and limit and time.monotonic() - slot.since > limit:
             self._drop(slot)
-            return Outcome(slot.job, overtime(self._time_limit), str(slot.node))
+            return Outcome(slot.job, overtime(limit), slot.node.name)
         return None
 
     def _drop(self, slot: Slot) -> None:
-        ray.kill(slot.actor)
-        self._slots.remove(slot)
+        self._driver.kill(slot.actor)
+        del self._slots[slot.actor]

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from pandas.testing import assert_frame_equal
 
-from study.execution.cluster.session import QUIET
+from study.execution.cluster.connecting import QUIET
 from tests import namespaces, support
 
 HEAD, WORKER = "10.77.0.1", "10.77.0.2"
@@ -95,7 +95,7 @@ def test_a_wrong_token_gets_the_remedy(cluster, small, out, tmp_path):
 
 def test_another_python_gets_the_remedy(cluster, small, out, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import sys\nif '-c' in sys.argv[:1]:\n    import ray\n    ray.__version__ = '2.0.0'\n"
+        "import sys\nif '-c' in sys.argv[:1] and 'session' in sys.argv[-1]:\n    import ray\n    ray.__version__ = '2.0.0'\n"
     )
     path = f"{support.ROOT}:{tmp_path}"
     done = support.finish(cluster.launch(small, "--out", out, PYTHONPATH=path))

@@ -1,0 +1,46 @@
+"""What actors are sent, as plain values that need none of our code to be unpickled.
+
+The code goes through the object store, and not in a runtime environment. So it reaches a Ray that
+the caller started, and can't clash with the runtime environment of a submitted job.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+from pathlib import Path
+from typing import Any
+
+from study.system.packages import ROOT
+from tasks import identity
+from tasks.data.dataset import Dataset
+from tasks.warming import Uses
+
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+HOME_VARIABLES = ("HOME", "USERPROFILE")
+
+
+def setup(uses: Uses, private: bool) -> dict[str, Any]:
+    """What `Actor.prepare` needs. A `private` Ray's actors get the caller's home and `sys.path`."""
+    code = {
+        path.relative_to(ROOT).as_posix(): path.read_bytes()
+        for package in ("study", "tasks")
+        for path in sorted((ROOT / package).rglob("[a-z_]*.py"))
+    }
+    home = os.path.expanduser("~")  # noqa: PTH111  Path.home() can raise.
+    return {
+        "code": code,
+        "digest": hashlib.sha256(repr(code).encode()).hexdigest()[:20],
+        "root": str(ROOT),
+        "environment": ONE_THREAD | dict.fromkeys(HOME_VARIABLES if private else (), home),
+        "path": [str(Path(folder).absolute()) for folder in sys.path] if private else [],
+        "preparation": pickle.dumps((identity.sources(), uses)),
+    }
+
+
+def parts(dataset: Dataset) -> list[Any]:
+    """A pickle and then its arrays, which all the actors of a node share and can't write to."""
+    buffers: list[pickle.PickleBuffer] = []
+    return [pickle.dumps(dataset, protocol=5, buffer_callback=buffers.append), *buffers]
