@@ -84,7 +84,7 @@ def _private(cpus: int, report: Callable[[Event], None]) -> Iterator[Relay]:
     Its processes get a home folder of their own: a `ray_bootstrap_config.yaml` there is Ray's only
     switch against asking cloud metadata addresses where it is.
     """
-    with tempfile.TemporaryDirectory("", "ray", _temp_root(), ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory("", "ray", temp_root(), ignore_cleanup_errors=True) as folder:
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
         environment = _without("RAY_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR") | QUIET | ONE_THREAD
         environment |= dict.fromkeys(HOME_VARIABLES, folder) | {
@@ -116,7 +116,7 @@ def _without(*names: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in names}
 
 
-def _temp_root() -> str:
+def temp_root() -> str:
     """Return the temporary folder or, where it is too deep for Unix sockets, a shorter one."""
     usual = tempfile.gettempdir()
     if sys.platform == "win32":  # Ray uses TCP there.

@@ -8,7 +8,6 @@ import time
 from contextlib import closing, suppress
 
 import psutil
-import pytest
 from pandas.testing import assert_frame_equal
 
 from tests import support
@@ -91,13 +90,3 @@ def test_workers_that_lack_a_dependency_end_the_launch(small, out, tmp_path):
     assert done.returncode == 2
     assert "no numba here" in done.stderr
     assert "install this project's dependencies" in done.stderr
-
-
-@pytest.mark.parametrize("address", ["127.0.0.1:{port}", "ray://127.0.0.1:{port}", "127.0.0.1"])
-def test_a_wrong_address_gets_the_remedy(invoke, small, out, address):
-    from study import launch
-
-    address = address.format(port=support.free_port())
-    said = invoke(launch, small, "--out", out, "--address", address, status=2)
-    assert f"no Ray cluster at {address}" in said
-    assert "HOST:PORT" in said

@@ -95,7 +95,8 @@ def test_a_wrong_token_gets_the_remedy(cluster, small, out, tmp_path):
 
 def test_another_python_gets_the_remedy(cluster, small, out, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import sys\nif '-c' in sys.argv[:1] and 'session' in sys.argv[-1]:\n    import ray\n    ray.__version__ = '2.0.0'\n"
+        "import sys\nif sys.argv[-1].endswith('.session'):\n"
+        "    import ray\n    ray.__version__ = '2.0.0'\n"
     )
     path = f"{support.ROOT}:{tmp_path}"
     done = support.finish(cluster.launch(small, "--out", out, PYTHONPATH=path))

@@ -1,0 +1,136 @@
+"""The pool's decisions on simulated clusters, which can be larger and shorter of memory than ours.
+
+`test_faults` holds real Ray to the behaviour that is simulated here.
+"""
+
+import pickle
+import random
+from collections import Counter
+from queue import SimpleQueue
+from types import SimpleNamespace
+
+import pytest
+
+from study.execution.cluster import actors, starts
+from study.execution.cluster.actors import ActorPool
+from study.execution.cluster.memory import Budget
+from study.execution.cluster.messages import Done, Lost, Node, Placed, Ready
+from tasks.trial import Result
+
+GB = 2**30
+
+
+class Cluster:
+    """A driver whose tasks are the bytes that they need. A node that is overfull loses one."""
+
+    def __init__(self, nodes, rng, monitored=True):
+        self.cpus = {Node(str(k), f"node{k}", gb * GB): cpus for k, (cpus, gb) in enumerate(nodes)}
+        self.rng, self.monitored, self.events = rng, monitored, SimpleQueue()
+        self.reserved, self.placed, self.running = {}, {}, {}
+        self.kills, self.busiest = 0, Counter()
+
+    def start(self, actor, memory):
+        self.reserved[actor] = memory
+
+    def run(self, actor, task, dataset):
+        self.running[actor] = pickle.loads(task)
+
+    def kill(self, actor):
+        for table in (self.reserved, self.placed, self.running):
+            table.pop(actor, None)
+
+    def step(self):
+        for node, cpus in self.cpus.items():
+            here = [actor for actor, where in self.placed.items() if where == node]
+            for actor in sorted(self.reserved.keys() - self.placed.keys()):
+                fits = sum(self.reserved[a] for a in [*here, actor]) <= node.memory
+                if fits and len(here) < cpus:
+                    here.append(actor)
+                    self.placed[actor] = node
+                    self.events.put(Placed(actor, node))
+                    self.events.put(Ready(actor))
+            busy = [actor for actor in here if actor in self.running]
+            self.busiest[node.name] = max(self.busiest[node.name], len(busy))
+            while sum(self.running[actor] for actor in busy) > node.memory:
+                self.kill(victim := busy.pop(self.rng.randrange(len(busy))))
+                self.kills += 1
+                self.events.put(Lost(victim, "killed", out_of_memory=self.monitored))
+            for actor in busy:
+                if self.rng.random() < 0.3:
+                    need = self.running.pop(actor)
+                    self.events.put(Done(actor, pickle.dumps(Result()), peak=need))
+
+
+def study(cluster, needs, budget, steps=20_000):
+    """Return each job's cause of failure, and what was announced."""
+    jobs = [SimpleNamespace(id=k, dataset="d", task=int(gb * GB)) for k, gb in enumerate(needs)]
+    schedule = SimpleNamespace(width=len(jobs), take=lambda: jobs.pop(0) if jobs else None)
+    causes, said = {}, []
+    pool = ActorPool(cluster, cluster.events, budget, len(jobs), None, said.append)
+    for _ in range(steps):
+        pool.feed(schedule)
+        cluster.step()
+        for outcome in pool.collect():
+            assert outcome.job.id not in causes
+            causes[outcome.job.id] = outcome.result.cause
+            schedule.width -= 1
+        if not schedule.width:
+            break
+    return [causes.get(k, "unfinished") for k in range(len(needs))], said
+
+
+@pytest.fixture(autouse=True)
+def _no_pauses(monkeypatch):
+    monkeypatch.setattr(actors, "POLL_SECONDS", 0)
+
+
+@pytest.mark.parametrize("monitored", [True, False], ids=["killed by Ray", "killed by the system"])
+def test_every_trial_that_fits_alone_finishes(monitored):
+    for seed in range(60):
+        rng = random.Random(seed)
+        nodes = [(rng.randint(1, 32), rng.choice([8, 16, 64])) for _ in range(rng.randint(1, 3))]
+        needs = [rng.choice([0.3, 0.3, 2, 5, 7.9]) for _ in range(rng.randint(1, 80))]
+        budget = Budget(GB // 4, foresee=rng.random() < 0.5)
+        causes, _ = study(Cluster(nodes, rng, monitored), needs, budget)
+        assert causes == [None] * len(needs), seed
+
+
+def test_a_trial_that_fits_nowhere_fails_alone():
+    causes, said = study(Cluster([(8, 8)], random.Random(0)), [1, 9, 1, 1], Budget(GB // 4, True))
+    too_large = "its worker process ran out of memory, in each of 4 attempts"
+    assert causes == [None, too_large, None, None]
+    assert said[-1] == "node0 ran out of memory, so it will run 1 at a time."
+
+
+def test_where_memory_is_ample_every_cpu_works_and_nothing_is_reserved():
+    cluster, budget = Cluster([(8, 16), (4, 8)], random.Random(0)), Budget(GB // 4, foresee=True)
+    assert study(cluster, [1.9] * 50, budget) == ([None] * 50, [])
+    assert (cluster.busiest, budget.reservation) == ({"node0": 8, "node1": 4}, 0)
+
+
+def test_a_known_need_is_met_before_any_kill_and_on_each_node_by_its_size():
+    cluster = Cluster([(16, 8), (16, 24)], random.Random(0))
+    causes, said = study(cluster, [2] * 100, Budget(2 * GB, foresee=True))
+    assert (set(causes), cluster.kills) == ({None}, 0)
+    assert cluster.busiest == {"node0": 4, "node1": 12}
+    assert said == [
+        "node0 has too little memory for a worker on every core, so it will run 4 at a time."
+    ]
+
+
+def test_a_measured_peak_spares_the_later_trials():
+    cluster = Cluster([(8, 8)], random.Random(0))
+    causes, _ = study(cluster, [3, *[0.1] * 100, *[3] * 20], Budget(GB // 4, foresee=True))
+    assert (set(causes), cluster.kills) == ({None}, 0)
+
+
+def test_a_number_of_workers_that_the_user_gave_is_kept_until_a_kill():
+    cluster = Cluster([(8, 8)], random.Random(0))
+    assert study(cluster, [3, *[0.1] * 100], Budget(4 * GB, foresee=False))[1] == []
+    assert cluster.busiest == {"node0": 8}
+
+
+def test_a_cluster_with_no_free_cpu_is_not_waited_for_in_silence(monkeypatch):
+    monkeypatch.setattr(starts, "QUIET_SECONDS", -1)
+    _, said = study(Cluster([(0, 8)], random.Random(0)), [1], Budget(GB, True), steps=5)
+    assert said == ["Waiting for Ray to find a free CPU, and memory, for a worker."]

@@ -1,0 +1,51 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from study.execution.inline import InlinePool
+from tasks import trial
+from tasks.trial import Result
+from tasks.warming import Uses
+
+
+@pytest.fixture
+def compute(monkeypatch):
+    """Have a pool run a function as its one trial."""
+    monkeypatch.setattr(trial, "run", lambda task, dataset: task())
+
+    def compute(function, time_limit):
+        pool = InlinePool({"d": None}, Uses(algorithms=(), projections=()), time_limit, print)
+        pool.feed(SimpleNamespace(take=lambda: SimpleNamespace(dataset="d", task=function)))
+        (outcome,) = pool.collect()
+        return outcome.result
+
+    return compute
+
+
+def test_the_time_limit_stops_a_trial_off_the_main_thread_too(compute):
+    ended = threading.Event()
+
+    def endless():
+        try:
+            while True:
+                threading.Event().wait(0.01)
+        finally:
+            ended.set()
+
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(compute, endless, 0.5).result()
+    assert result.cause == "it passed the time limit of 0.5 s"
+    assert ended.wait(60)
+
+
+@pytest.mark.parametrize("time_limit", [None, 60])
+def test_a_trial_has_one_thread_and_the_caller_keeps_its_own(compute, time_limit):
+    def threads():
+        return {library["num_threads"] for library in threadpool_info()}
+
+    with threadpool_limits(2):
+        assert compute(lambda: Result(cause=str(threads())), time_limit).cause == "{1}"
+        assert 2 in threads()
