@@ -28,10 +28,9 @@ from tasks.errors import InputError
 def main(model_path: Path, paths: tuple[str, ...], plugins: tuple[str, ...]) -> int:
     """Label images, and write CSV with the columns path, label, distance and match.
 
-    A folder or a zip is searched at any depth. An image that cannot be read is named on stderr,
-    the others are still labelled, and the exit status is 2.
+    A folder or an archive is searched at any depth. An image that cannot be read is named on
+    stderr, the others are still labelled, and the exit status is 2.
     """
-    from tasks.data.decoding import decode
     from tasks.models.model import FILES_AT_ONCE, Model
     from tasks.recognition.projection import blocks
 
@@ -43,7 +42,7 @@ def main(model_path: Path, paths: tuple[str, ...], plugins: tuple[str, ...]) -> 
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
         _write_row("path", "label", "distance", "match")
         for block in blocks(len(files), FILES_AT_ONCE):
-            images, faults = decode(files[block], model.size)
+            images, faults, _ = model.decode(files[block])
             predictions = model.match(images)
             for index, file in enumerate(files[block]):
                 if index in faults:

@@ -1,66 +1,80 @@
-"""Read images and labels from NumPy's .npz files and MATLAB's .mat files."""
+"""Make a collection of images and labels that come as arrays."""
 
 import math
-import zipfile
-from collections.abc import Collection as Names
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Literal
+from itertools import compress
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tasks.data import limits
 from tasks.data.collection import Collection
 from tasks.data.listing import as_text
+from tasks.data.naming import labels_by
+from tasks.data.pixel_values import as_stacks
 from tasks.data.preparation import Size, as_stack, prepare
+from tasks.data.scale import Extent, decide
+from tasks.data.sides import assign
 from tasks.data.sources import Source
 from tasks.errors import InputError
 
 Order = Literal["C", "F"]  # A flat image runs along its rows, or down its columns.
 
 
-def read_npz(path: Path, source: Source) -> Collection:
-    """Read `images` and `labels`."""
-    with _reading("an .npz file; write it with numpy.savez"), zipfile.ZipFile(path) as archive:
-        _require(["images", "labels"], [name.removesuffix(".npy") for name in archive.namelist()])
-        shape = _npy_shape(archive, "images")
-        _npy_shape(archive, "labels")
-        size = _plan(shape, source)
-        with np.load(path, allow_pickle=False) as arrays:
-            images, labels = arrays["images"], arrays["labels"]
-    return _collect(path, images, labels, "C", size, source)
+class Part(NamedTuple):
+    """One side of the data. Its images are named by `title` and their row."""
+
+    side: str
+    title: str
+    stacks: Sequence[np.ndarray]
+    labels: Any
 
 
-def read_mat(path: Path, source: Source) -> Collection:
-    """Read `fea`, which has an image in each row, stored by columns, and `gnd`."""
-    from scipy import io, sparse
-
-    with _reading("a .mat file; write it with save -v7"), path.open("rb") as file:
-        if io.matlab.matfile_version(file)[0] == 2:
-            raise InputError("MATLAB's v7.3 format is not read; write it again with save -v7")
-        found = {name: (shape, kind) for name, shape, kind in io.whosmat(file)}
-        _require(["fea", "gnd"], found)
-        shape, kind = found["fea"]
-        item_bytes = 1 if kind in ("uint8", "logical") else 4 if kind == "single" else 8
-        limits.check_array("fea", math.prod(shape) * item_bytes)
-        size = _plan(shape, source)
-        arrays = io.loadmat(file, variable_names=["fea", "gnd"], spmatrix=False)
-    fea, gnd = (arrays[name] for name in ("fea", "gnd"))
-    fea, gnd = (array.toarray() if sparse.issparse(array) else array for array in (fea, gnd))
-    if gnd.dtype.kind == "U":  # The rows of a character matrix are padded with spaces.
-        gnd = np.char.rstrip(gnd)
-    return _collect(path, fea, gnd, "F", size, source)
+def read_memory(images: Any, labels: Any, source: Source) -> Collection:
+    """Read an array of images, or a list of them of any sizes. They are left as they are."""
+    if source.array_names:
+        raise InputError("arrays is for a file of arrays, and these are in memory")
+    stacks = as_stacks(images)
+    size = plan([stack.shape for stack in stacks], source)
+    return collect([Part("train", source.name, stacks, labels)], "C", size, source)
 
 
-def read_memory(images: np.ndarray, labels: np.ndarray, source: Source) -> Collection:
-    """Read arrays that are in memory."""
-    images, labels = np.asarray(images), np.asarray(labels)
-    return _collect(Path(source.name), images, labels, "C", _plan(images.shape, source), source)
+def plan(shapes: Sequence[tuple[int, ...]], source: Source) -> Size:
+    """Return the size to prepare images at, if arrays of these shapes are within the limits."""
+    count = sum(shape[0] if shape and all(shape) else 0 for shape in shapes)
+    limits.check_count(count)
+    stacks = {shape: _unflatten(np.broadcast_to(0, shape), "C", source) for shape in set(shapes)}
+    size = source.size or limits.default_size([stacks[shape].shape[2:0:-1] for shape in shapes])
+    limits.check_size(count, size)
+    return size
+
+
+def collect(parts: Sequence[Part], order: Order, size: Size, source: Source) -> Collection:
+    """Prepare the parts' images on one scale."""
+    classes, names, own_sides = [], [], []
+    for part in parts:
+        count = sum(map(len, part.stacks))
+        classes += _class_names(part.labels, count)
+        names += [f"{as_text(part.title)}[{row}]" for row in range(count)]
+        own_sides += [part.side] * count
+    sides = assign(names, own_sides if len(parts) > 1 else None, source)
+    names, classes = list(compress(names, sides.used)), list(compress(classes, sides.used))
+    if source.label:
+        classes = labels_by(source.label, names)
+
+    stacks = [_unflatten(stack, order, source) for part in parts for stack in part.stacks]
+    runs = list(_used_runs(stacks, sides.used))
+    scale = decide(Extent.joined(map(Extent.of, runs)), source.scale)
+    images = np.empty((len(names), *size[::-1]), np.float32)
+    for run, end in zip(runs, np.cumsum([len(run) for run in runs]), strict=True):
+        prepare(run, size, scale, out=images[end - len(run) : end])
+    return Collection(images, classes, names, sides, scale)
 
 
 @contextmanager
-def _reading(expected: str) -> Iterator[None]:
+def reading(expected: str) -> Iterator[None]:
+    """Turn whatever a library raises on a bad file into one line."""
     try:
         yield
     except (InputError, MemoryError, PermissionError):
@@ -69,32 +83,14 @@ def _reading(expected: str) -> Iterator[None]:
         raise InputError(f"it is damaged ({error}), or is not {expected}") from None
 
 
-def _require(needed: list[str], found: Names[str]) -> None:
-    if not set(needed) <= set(found):
-        listed = ", ".join(list(found)[:10]) or "nothing"
-        raise InputError(f"it must hold {' and '.join(needed)}, but holds {listed}")
-
-
-def _npy_shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
-    """Check an array by its header, and return its shape."""
-    npy = np.lib.format
-    with archive.open(f"{name}.npy") as file:
-        early = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if early else npy.read_array_header_2_0)(file)
-    if dtype.hasobject:
-        fix = "labels.astype(str)" if name == "labels" else "one numeric array, or use a folder"
-        raise InputError(f"{name} holds pickled objects, which are not read; save {fix}")
-    limits.check_array(name, math.prod(shape) * dtype.itemsize)
-    return shape
-
-
-def _plan(shape: tuple[int, ...], source: Source) -> Size:
-    """Return the size to prepare images at, if an array of this shape is within the limits."""
-    limits.check_count(shape[0] if shape and all(shape) else 0)
-    stack = _unflatten(np.broadcast_to(0, shape), "C", source)
-    size = source.size or limits.default_size([(stack.shape[2], stack.shape[1])])
-    limits.check_size(shape[0], size)
-    return size
+def _used_runs(stacks: Sequence[np.ndarray], used: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield views of the images that are used, so that none is copied."""
+    start = 0
+    for stack in stacks:
+        padded = np.concatenate([[False], used[start : start + len(stack)], [False]])
+        edges = np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
+        yield from (stack[first:end] for first, end in edges)
+        start += len(stack)
 
 
 def _unflatten(images: np.ndarray, order: Order, source: Source) -> np.ndarray:
@@ -117,17 +113,13 @@ def _unflatten(images: np.ndarray, order: Order, source: Source) -> np.ndarray:
     return images.reshape(count, width, height).transpose(0, 2, 1)
 
 
-def _collect(
-    path: Path, images: np.ndarray, labels: np.ndarray, order: Order, size: Size, source: Source
-) -> Collection:
-    count = len(images)
+def _class_names(given: Any, count: int) -> list[str]:
+    labels = np.asarray(given, object if isinstance(given, list | tuple) else None)
     if labels.squeeze().ndim > 1 or labels.size != count:
         raise InputError(
             f"its {count:,} images need one label each, but the labels have shape {labels.shape}"
         )
-    classes = [_class_name(label, row) for row, label in enumerate(labels.ravel())]
-    names = [f"{as_text(path.name)}[{row}]" for row in range(count)]
-    return Collection(prepare(_unflatten(images, order, source), size), classes, names)
+    return [_class_name(label, row) for row, label in enumerate(labels.ravel())]
 
 
 def _class_name(label: object, row: int) -> str:
@@ -138,6 +130,6 @@ def _class_name(label: object, row: int) -> str:
         label = label.decode(errors="backslashreplace")
     if isinstance(label, float | np.floating):
         label = "" if np.isnan(label) else int(label) if float(label).is_integer() else label
-    if not str(label):
+    if label is None or str(label) in ("", "<NA>"):
         raise InputError(f"the label at index {row} is empty or NaN")
     return as_text(str(label))

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tasks.data.dataset import TEST_SHARE, Dataset, fingerprints
+from tasks.data.naming import some
+from tasks.data.scale import Scale
+from tasks.data.sides import Sides
+from tasks.data.sources import Source
 from tasks.errors import InputError
 
 
@@ -16,34 +20,80 @@ class Collection:
     images: np.ndarray
     classes: Sequence[str]
     names: Sequence[str]
-    is_test: Sequence[bool] | None = None
+    sides: Sides
+    scale: Scale
+    remarks: Sequence[str] = ()
 
 
-def assemble(collection: Collection, test_share: float | None) -> Dataset:
+def assemble(collection: Collection, source: Source) -> Dataset:
     """Order the classes and the images by their pixels, and check that they can be split.
 
     The images are reordered in place.
     """
-    count = len(collection.images)
-    is_test = collection.is_test or [False] * count
-    keys = list(zip(is_test, fingerprints(collection.images).tolist(), strict=True))
+    count, sides = len(collection.images), collection.sides
+    hashes = fingerprints(collection.images)
+    is_test = [False] * count if sides.is_test is None else sides.is_test.tolist()
+    keys = list(zip(is_test, hashes.tolist(), strict=True))
     members: dict[str, list[int]] = {}
     for index in sorted(range(count), key=lambda index: (keys[index], collection.names[index])):
         members.setdefault(collection.classes[index], []).append(index)
     classes = sorted(members, key=lambda name: ([keys[index] for index in members[name]], name))
     order = [index for name in classes for index in members[name]]
 
+    remarks = (*sides.remarks, *collection.remarks, *_blanks(collection))
     _reorder(collection.images, order)
     dataset = Dataset(
         collection.images,
         np.repeat(np.arange(len(classes)), [len(members[name]) for name in classes]),
         tuple(classes),
         tuple(collection.names[index] for index in order),
-        is_test=None if collection.is_test is None else np.array(is_test)[order],
-        test_share=TEST_SHARE if test_share is None else float(test_share),
+        is_test=None if sides.is_test is None else sides.is_test[order],
+        test_share=TEST_SHARE if source.test_share is None else float(source.test_share),
+        scale=collection.scale,
+        is_val=None if sides.is_val is None else sides.is_val[order],
+        tests={name: chosen[order] for name, chosen in sides.tests.items()},
+        train_per_class=source.train_per_class,
+        remarks=remarks,
     )
-    _check_classes(dataset)
+    vars(dataset)["fingerprints"] = hashes[order]  # Fills the cached property.
+    check_classes(dataset)
     return dataset
+
+
+def check_classes(dataset: Dataset) -> None:
+    """Refuse a dataset whose split would not be the one that was asked for."""
+    if len(dataset.classes) < 2:
+        raise InputError(f"recognition needs two classes, and {dataset.classes[0]!r} is alone")
+    names = np.array(dataset.classes, object)
+    train, test = dataset.split(0)
+    fitted = train if dataset.is_val is None else dataset.hold_out(train, 0, 0).train
+    trained, tested, drawn = (
+        np.bincount(dataset.labels[side], minlength=len(names)) for side in (train, test, fitted)
+    )
+    if not trained.all() or not drawn.any():
+        raise InputError(
+            f"no training images for {_some(names[drawn == 0])}; "
+            "each class that is tested needs some, under the same name"
+        )
+    if per_class := dataset.train_per_class:
+        short = (drawn < per_class) | ((tested == 0) & (dataset.is_test is None))
+        if short.any():
+            spare = " and one to test" if dataset.is_test is None else ""
+            raise InputError(
+                f"train_per_class: {per_class} needs as many different images{spare}, and there "
+                f"are too few in {_some(names[short])}; lower it, or leave those out with exclude"
+            )
+    elif dataset.is_test is None and not tested.all():
+        raise InputError(
+            f"too few images to split in {_some(names[tested == 0])}; "
+            "a class needs two different images, one of them in no other class"
+        )
+
+
+def _blanks(collection: Collection) -> list[str]:
+    rows = collection.images.reshape(len(collection.images), -1)
+    blank = [collection.names[index] for index in np.flatnonzero(np.ptp(rows, axis=1) == 0)]
+    return [f"of one shade all over: {some(blank)}"] if blank else []
 
 
 def _reorder(images: np.ndarray, order: list[int]) -> None:
@@ -56,23 +106,6 @@ def _reorder(images: np.ndarray, order: list[int]) -> None:
             images[place] = images[source]
             place, source = source, sources.pop(source)
         images[place] = first
-
-
-def _check_classes(dataset: Dataset) -> None:
-    if len(dataset.classes) < 2:
-        raise InputError(f"recognition needs two classes, and {dataset.classes[0]!r} is alone")
-    every = set(dataset.classes)
-    trained, tested = ({dataset.classes[k] for k in dataset.labels[s]} for s in dataset.split(0))
-    if every - trained:
-        raise InputError(
-            f"no training images for {_some(every - trained)}; "
-            "each class in the test folder needs a training folder of the same name"
-        )
-    if dataset.is_test is None and every - tested:
-        raise InputError(
-            f"too few images to split in {_some(every - tested)}; "
-            "a class needs two different images, one of them in no other class"
-        )
 
 
 def _some(classes: Iterable[str]) -> str:

@@ -15,9 +15,12 @@ import numpy as np
 
 from tasks.data.dataset import Dataset
 from tasks.data.download import RemoteFile
-from tasks.data.preparation import quantise, resize
+from tasks.data.preparation import quantise
+from tasks.data.scale import Scale
 
 Fetch: TypeAlias = Callable[[RemoteFile[Any]], Any]
+
+SIZES = {"orl": (46, 58)}  # The paper reduced these.
 
 _DIGITS = tuple("0123456789")
 _CBCL_FACES = tuple(f"face{number:05}.pgm" for number in range(1, 2430))
@@ -79,13 +82,13 @@ CBCL = RemoteFile(
 
 
 def orl(fetch: Fetch) -> Dataset:
-    """Ten pictures each of 40 people, reduced to 46 by 58."""
+    """Ten pictures each of 40 people, 92 by 112."""
     people = tuple(f"s{number}" for number in range(1, 41))
     names = tuple(f"{person}/{number}.pgm" for person in people for number in range(1, 11))
     with zipfile.ZipFile(io.BytesIO(fetch(ORL))) as archive:
         faces = _pgm_pixels([archive.read(name) for name in names], 92, 112)
     return Dataset(
-        np.stack([resize(face, (46, 58)) for face in faces]),
+        faces,
         np.arange(400) // 10,
         people,
         names,
@@ -113,6 +116,7 @@ def usps(fetch: Fetch) -> Dataset:
         is_test=np.arange(len(rows)) >= len(tables[0]),
         sample=(2000, 1000),
         credit="USPS digits: AT&T research labs; Le Cun et al., 1990.",
+        scale=Scale(-1, 1, "text"),
     )
 
 
@@ -146,6 +150,7 @@ def digits(fetch: Fetch) -> Dataset:
         tuple(f"digits[{row}]" for row in range(len(rows))),
         credit="Optical Recognition of Handwritten Digits: Alpaydin and Kaynak, 1998; "
         "the copy bundled with scikit-learn.",
+        scale=Scale(0, 16, "text"),
     )
 
 

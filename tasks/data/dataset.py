@@ -76,7 +76,7 @@ class Dataset:
         """A hash of all that affects a rate. Names, of files or of classes, do not."""
         rules = json.dumps([self.images.shape, self.test_share, self.sample, self.tolerance])
         digest = hashlib.sha256(rules.encode())
-        digest.update(self._fingerprints.tobytes())
+        digest.update(self.fingerprints.tobytes())
         digest.update(self.labels.astype("<i8").tobytes())
         digest.update(b"" if self.is_test is None else self.is_test.tobytes())
         for key, rule in {"val": self.is_val, "per class": self.train_per_class}.items():
@@ -89,18 +89,19 @@ class Dataset:
     def digest_of(self, indices: np.ndarray) -> str:
         """Return a hash of these images and their labels, in this order."""
         digest = hashlib.sha256(json.dumps(self.shape).encode())
-        digest.update(self._fingerprints[indices].tobytes())
+        digest.update(self.fingerprints[indices].tobytes())
         digest.update(self.labels[indices].astype("<i8").tobytes())
         return digest.hexdigest()
 
     @cached_property
     def originals(self) -> np.ndarray:
         """For each image, the index of the first one with the same pixels."""
-        _, first, inverse = np.unique(self._fingerprints, return_index=True, return_inverse=True)
+        _, first, inverse = np.unique(self.fingerprints, return_index=True, return_inverse=True)
         return first[inverse]
 
     @cached_property
-    def _fingerprints(self) -> np.ndarray:
+    def fingerprints(self) -> np.ndarray:
+        """A hash of each image's pixels."""
         return fingerprints(self.images)
 
     def split(self, seed: int) -> Split:
@@ -229,4 +230,5 @@ class Dataset:
 
 def fingerprints(images: np.ndarray) -> np.ndarray:
     """Return a hash of each image's pixels, as an array of byte strings."""
-    return np.array([hashlib.sha256(image.tobytes()).digest() for image in images], "S32")
+    hashes = (hashlib.sha256(np.ascontiguousarray(image).data).digest() for image in images)
+    return np.fromiter(hashes, "S32", len(images))

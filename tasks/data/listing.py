@@ -1,32 +1,48 @@
-"""List the image files in a folder or a zip, passing over what plainly is something else."""
+"""List the files in a folder or an archive, passing over our own output and other clutter."""
 
+import io
+import lzma
 import os
 import re
+import tarfile
+import tempfile
+import threading
 import unicodedata
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+from tasks import ledger
 from tasks.errors import InputError
 
+MAX_FILES = 500_000
+MAX_TEXT_BYTES = 200_000_000
+MAX_UNPACKED_BYTES = 50_000_000_000
+
 _SYSTEM_NAMES = re.compile(
-    r"\..*|__MACOSX|__pycache__|@eaDir|(eh)?thumbs\.db|desktop\.ini|Icon\r", re.IGNORECASE
+    r"\..*|__MACOSX|__pycache__|@eaDir|(eh)?thumbs\.db|desktop\.ini|Icon\r"
+    r"|mlflow\.db.*|mlartifacts",  # The store, with its journals and backups.
+    re.IGNORECASE,
 )
 _IMAGE_ENDING = re.compile(r"\.(png|jpe?g|jfif|p[bgpn]m|bmp|gif|tiff?|webp|avif)$", re.IGNORECASE)
 _OTHER_NAMES = re.compile(
     r"^(readme|licen[cs]e|copying)$|\.(txt|md|rst|csv|tsv|json|xml|ya?ml|html?|log|ini|info|db"
-    r"|pdf|rtf|docx?|xlsx?|py|ipynb|m|mat|np[yz]|xmp|aae|mov|mp4|avi|zip|gz|tar|lnk|url)$",
+    r"|pdf|rtf|docx?|xlsx?|py|ipynb|m|mat|np[yz]|xmp|aae|mov|mp4|avi|zip|gz|tar|tgz|bz2|xz|lnk|url)$",
     re.IGNORECASE,
 )
+_TAR_ENDING = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
+_TAR_ERRORS = tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError
 
 
 @dataclass(frozen=True)
 class ImageFile:
-    """A file to be read as an image. `name` is its path, with forward slashes, as it was listed."""
+    """A file that may be an image. `name` is its path, with forward slashes, as it was listed."""
 
     name: str
     open: Callable[[], IO[bytes]]
@@ -41,24 +57,44 @@ class ImageFile:
 
 
 def is_container(path: Path) -> bool:
-    """Return whether `list_images` can look inside this."""
-    return path.is_dir() or path.suffix.lower() == ".zip"
+    """Return whether `list_files` can look inside this."""
+    return path.is_dir() or path.suffix.lower() == ".zip" or bool(_TAR_ENDING.search(path.name))
+
+
+@contextmanager
+def list_files(path: Path) -> Iterator[Iterator[ImageFile]]:
+    """List the files at any depth of a folder or archive, in name order. Read them in the block."""
+    if path.is_dir():
+        yield _walk(path, "", frozenset(), ())
+        return
+    with ExitStack() as stack:
+        try:
+            stream = stack.enter_context(path.open("rb"))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        read = _zip_members if path.suffix.lower() == ".zip" else _tar_members
+        yield iter(_tidy(read(stream, path.name, stack)))
 
 
 @contextmanager
 def list_images(path: Path) -> Iterator[Iterator[ImageFile]]:
-    """List the images at any depth of a folder or zip, in name order. Read them in the block."""
-    if path.is_dir():
-        yield filter(_may_be_image, _walk(path, "", frozenset()))
-        return
+    """List those of `list_files` that may be images."""
+    with list_files(path) as files:
+        yield filter(may_be_image, files)
+
+
+def may_be_image(file: ImageFile) -> bool:
+    """Where the name leaves it open, rule out plain text only, so that damage is not missed."""
+    if _IMAGE_ENDING.search(file.name):
+        return True
+    if _OTHER_NAMES.search(file.name.rpartition("/")[2]):
+        return False
     try:
-        archive = zipfile.ZipFile(path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise InputError(f"{path.name} is cut off or is not a zip file ({error})") from None
-    with archive:
-        yield filter(_may_be_image, sorted(_members(archive), key=lambda file: file.name))
+        with file.open() as stream:
+            start = stream.read(256)
+    except Exception:  # Reading it as an image will report the cause.
+        return True
+    return not re.fullmatch(rb"(?!P[1-7f]|GIF8)[^\x00-\x08\x0e-\x1f]+", start)
 
 
 def as_text(name: str) -> str:
@@ -67,41 +103,101 @@ def as_text(name: str) -> str:
     return unicodedata.normalize("NFC", valid)
 
 
-def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[ImageFile]:
+def _walk(
+    folder: Path, prefix: str, above: frozenset[Path], outputs: tuple[tuple[Path, str], ...]
+) -> Iterator[ImageFile]:
+    """`outputs` has the folders above that hold a ledger, each with its own prefix."""
     if (real := folder.resolve()) in above:  # A link that leads back up.
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
+    if any(entry.name == ledger.LEDGER for entry in entries):
+        outputs = (*outputs, (folder, prefix))
+    # A running launch claims a file and then writes it, so the ledgers are read after the folder.
+    ours = {start + name for output, start in outputs for name in ledger.written(output)}
     for entry in entries:
-        if _SYSTEM_NAMES.fullmatch(entry.name):
+        name = prefix + entry.name
+        if _SYSTEM_NAMES.fullmatch(entry.name) or name in ours:
             continue
         if entry.is_dir():
-            yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
-        elif (entry.is_file() or entry.is_symlink()) and not _OTHER_NAMES.search(entry.name):
-            yield ImageFile.at(folder / entry.name, prefix + entry.name)
+            yield from _walk(folder / entry.name, f"{name}/", above | {real}, outputs)
+        elif entry.is_file() or entry.is_symlink():
+            stored_bytes = entry.stat(follow_symlinks=entry.is_file()).st_size
+            yield ImageFile(name, partial(open, entry.path, "rb"), stored_bytes)
 
 
-def _members(archive: zipfile.ZipFile) -> Iterator[ImageFile]:
+def _tidy(members: Iterable[ImageFile]) -> list[ImageFile]:
+    """Spell an archive's names as a folder's, and leave out what `_walk` would."""
+    named = {}
+    for member in members:
+        *folders, last = member.name.replace("\\", "/").split("/")
+        parts = [*(folder for folder in folders if folder not in ("", ".", "..")), last]
+        if last == ledger.LEDGER or (last and not any(map(_SYSTEM_NAMES.fullmatch, parts))):
+            named["/".join(parts)] = member
+    ours = set()
+    for name in [name for name in named if name.rpartition("/")[2] == ledger.LEDGER]:
+        ours |= {name.removesuffix(ledger.LEDGER) + file for file in _listed_in(named.pop(name))}
+    return [replace(named[name], name=name) for name in sorted(named.keys() - ours)]
+
+
+def _listed_in(packed_ledger: ImageFile) -> set[str]:
+    with tempfile.TemporaryDirectory() as folder, packed_ledger.open() as stream:
+        Path(folder, ledger.LEDGER).write_bytes(stream.read(MAX_TEXT_BYTES))
+        return ledger.written(Path(folder))
+
+
+def _zip_members(stream: IO[bytes], title: str, stack: ExitStack) -> Iterator[ImageFile]:
+    try:
+        archive = stack.enter_context(zipfile.ZipFile(stream))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise InputError(f"{title} is cut off or is not a zip file ({error})") from None
     for member in archive.infolist():
         name = member.filename
         if not member.flag_bits & 0x800:  # macOS and Linux write UTF-8 without setting its flag.
             with suppress(UnicodeError):
                 name = name.encode("cp437").decode()
-        *folders, last = name.replace("\\", "/").split("/")
-        parts = [*(folder for folder in folders if folder not in ("", ".", "..")), last]
-        if last and not any(map(_SYSTEM_NAMES.fullmatch, parts)) and not _OTHER_NAMES.search(last):
-            yield ImageFile("/".join(parts), partial(archive.open, member), member.file_size)
+        yield ImageFile(name, partial(archive.open, member), member.file_size)
 
 
-def _may_be_image(file: ImageFile) -> bool:
-    """Where the name leaves it open, rule out plain text only, so that damage is not missed."""
-    if _IMAGE_ENDING.search(file.name):
-        return True
+def _tar_members(stream: IO[bytes], title: str, stack: ExitStack) -> list[ImageFile]:
     try:
-        with file.open() as stream:
-            start = stream.read(256)
-    except Exception:  # Reading it as an image will report the cause.
-        return True
-    return not re.fullmatch(rb"(?!P[1-7f]|GIF8)[^\x00-\x08\x0e-\x1f]+", start)
+        with tarfile.open(fileobj=stream) as packed:
+            if packed.fileobj is not stream:
+                stream = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                _unpack(packed.fileobj, stream)
+        stream.seek(0)
+        archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r:"))  # noqa: SIM115
+        members = list(islice(archive, MAX_FILES + 1))
+        stream.seek(archive.offset)
+        if len(members) > MAX_FILES:
+            raise InputError(f"{title} holds more than the limit of {MAX_FILES:,} files")
+        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("its end is missing")
+    except _TAR_ERRORS as error:
+        if getattr(error, "errno", None):
+            raise InputError(f"cannot unpack {title} in {tempfile.gettempdir()}: {error}") from None
+        cause = str(error).partition(":\n")[0]
+        raise InputError(f"{title} is cut off or is not a tar file ({cause})") from None
+    lock = threading.Lock()
+
+    def extract(member: tarfile.TarInfo) -> IO[bytes]:
+        with lock:  # The members share one file position.
+            file = archive.extractfile(member)
+            return io.BytesIO(file.read() if file else b"")
+
+    files = (member for member in members if member.isfile() or member.islnk() or member.issym())
+    return [ImageFile(member.name, partial(extract, member), member.size) for member in files]
+
+
+def _unpack(compressed: Any, plain: IO[bytes]) -> None:
+    """A compressed tar can only be read from its start, and a plain one in any order."""
+    compressed.seek(0)
+    while chunk := compressed.read(2**20):
+        plain.write(chunk)
+        if plain.tell() > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB; "
+                "unpack it yourself, and give the folder"
+            )

@@ -1,4 +1,4 @@
-"""Turn a picture into what the study computes on: grey, of one size, from 0 to 1.
+"""Turn stored values into what the study computes on: grey, of one size, from 0 to 1.
 
 Training and prediction both come through here. Stored models rely on these very steps.
 """
@@ -6,28 +6,27 @@ Training and prediction both come through here. Stored models rely on these very
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 from PIL import Image
 
+from tasks.data.scale import EIGHT_BITS, Scale
 from tasks.errors import InputError
 
 Size: TypeAlias = tuple[int, int]  # Width and height, in Pillow's order.
 
 _LEVELS = 65535
-_SLACK = 1e-3  # Arithmetic leaves values a little beyond black and white.
+_BLOCK_VALUES = 2**16  # So many at a time stay in the processor's cache.
 
 
-def quantise(values: np.ndarray, white: float = 1) -> np.ndarray:
-    """Scale `white` to 1, and round to 16 bits.
+def quantise(values: np.ndarray, white: float = 1, black: float = 0) -> np.ndarray:
+    """Scale `black` to 0 and `white` to 1, and round to 16 bits.
 
     The rounding gives 8-bit, 16-bit and floating-point copies of a picture the very same values.
     """
-    levels = np.multiply(values, _LEVELS / white, dtype=np.float64, order="C")
+    if black:
+        values = np.subtract(values, black, dtype=np.float64)
+    levels = np.multiply(values, _LEVELS / (white - black), dtype=np.float64, order="C")
     levels.clip(0, _LEVELS, out=levels).round(out=levels)
     return levels.astype(np.uint16) / np.float32(_LEVELS)
-
-
-_EIGHT_BITS = quantise(np.arange(256), white=255)
 
 
 def resize(grey: np.ndarray, size: Size) -> np.ndarray:
@@ -37,41 +36,16 @@ def resize(grey: np.ndarray, size: Size) -> np.ndarray:
     return quantise(np.asarray(Image.fromarray(grey).resize(size, Image.Resampling.BILINEAR)))
 
 
-def to_grey(image: Image.Image) -> np.ndarray:
-    """Return an image's quantised brightness (ITU-R 601), with white behind what is transparent."""
-    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        return quantise(np.asarray(image), white=_LEVELS)
-    if image.mode in ("I", "F"):
-        values = np.asarray(image)
-        return quantise(values, white_level(values))
+def brightness(image: Image.Image) -> np.ndarray:
+    """Return an image's 8-bit grey (ITU-R 601), with white behind what is transparent."""
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return _EIGHT_BITS[np.asarray(image if image.mode == "L" else image.convert("L"))]
+    return np.asarray(image if image.mode == "L" else image.convert("L"))
 
 
-def white_level(values: np.ndarray) -> int:
-    """Return the value that stands for white, judging by the largest one present."""
-    if values.dtype.kind not in "buif":
-        raise InputError(f"pixels must be real numbers, not {values.dtype}")
-    low, high = float(values.min(initial=0)), float(values.max(initial=0))
-    if not np.isfinite([low, high]).all():
-        raise InputError("some pixels are NaN or infinite")
-    if low >= -_SLACK:
-        if high <= 1 + _SLACK:
-            return 1
-        if 2 <= high <= 255 + _SLACK:
-            return 255
-        if high <= _LEVELS and values.dtype.kind in "ui":
-            return _LEVELS
-    raise InputError(
-        f"pixels run from {values.min():.6g} to {high:.6g}; scale them to 0-1 or to 0-255"
-    )
-
-
-def as_stack(images: ArrayLike) -> np.ndarray:
+def as_stack(stack: np.ndarray) -> np.ndarray:
     """View an array as count by height by width, with a last axis for any colour channels."""
-    stack = np.asarray(images)
     if stack.ndim == 4 and stack.shape[3] > 4 >= stack.shape[1]:
         stack = np.moveaxis(stack, 1, 3)
     if stack.ndim not in (3, 4) or 0 in stack.shape[1:] or stack.shape[3:] > (4,):
@@ -82,14 +56,29 @@ def as_stack(images: ArrayLike) -> np.ndarray:
     return stack[..., 0] if stack.shape[3:] == (1,) else stack
 
 
-def prepare(stack: np.ndarray, size: Size) -> np.ndarray:
-    """Prepare a stack of images, all on one scale, exactly as files of them would be."""
-    white = white_level(stack)
-    prepared = np.empty((len(stack), *size[::-1]), np.float32)
-    for index, values in enumerate(stack):
-        if values.ndim == 3:
-            colours = np.rint(quantise(values, white) * 255).astype(np.uint8)
-            prepared[index] = resize(to_grey(Image.fromarray(colours)), size)
+def prepare(
+    stack: np.ndarray, size: Size, scale: Scale, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the prepared images of a stack, in `out` if that is given."""
+    if out is None:
+        out = np.empty((len(stack), *size[::-1]), np.float32)
+    step = max(_BLOCK_VALUES // stack[0].size, 1)
+    for start in range(0, len(stack), step):
+        greys = _grey(stack[start : start + step], scale)
+        if greys.shape[1:] == out.shape[1:]:
+            out[start : start + step] = greys
         else:
-            prepared[index] = resize(quantise(values, white), size)
-    return prepared
+            out[start : start + step] = [resize(grey, size) for grey in greys]
+    return out
+
+
+def _grey(stack: np.ndarray, scale: Scale) -> np.ndarray:
+    ordinary = stack.dtype == np.uint8 and scale[:2] == EIGHT_BITS[:2]
+    if stack.ndim == 4:
+        if not ordinary:
+            stack = np.rint(quantise(stack, scale.white, scale.black) * 255).astype(np.uint8)
+        tall = Image.fromarray(stack.reshape(-1, *stack.shape[2:]))
+        stack = brightness(tall).reshape(stack.shape[:3])
+    elif not ordinary:
+        return quantise(stack, scale.white, scale.black)
+    return np.divide(stack, np.float32(255), order="C")  # The same values as `quantise` gives.

@@ -1,14 +1,15 @@
 """Which stored values stand for black and for white."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from tasks.errors import InputError
 
-Kind = Literal["8-bit", "integer", "float", "text"]
+Kind = Literal["8-bit", "16-bit", "integer", "float", "text"]
 
+_KINDS: dict[str, Kind] = {"u1": "8-bit", "u2": "16-bit"}
 _WHITES = 1, 255, 1023, 4095, 16383, 65535
 _SLACK = 1e-3  # Arithmetic leaves values a little beyond black and white.
 _LEAST_LEVELS = 16  # On a scale this long, an image that stays within 0 to 1 would be black.
@@ -32,7 +33,7 @@ class Extent(NamedTuple):
             raise InputError(f"pixels must be real numbers, not {values.dtype}")
         low, high = float(values.min()), float(values.max())
         if values.dtype.kind != "f":
-            return cls(low, high, "8-bit" if values.dtype == np.uint8 else "integer", True)
+            return cls(low, high, _KINDS.get(values.dtype.str[1:], "integer"), True)
         if not np.isfinite([low, high]).all():
             raise InputError("some pixels are NaN or infinite")
         sample = values[:: max(len(values) // 16, 1)].astype(np.float64)
@@ -42,7 +43,7 @@ class Extent(NamedTuple):
     @classmethod
     def joined(cls, extents: Iterable["Extent"]) -> "Extent":
         lows, highs, kinds, in_steps = zip(*extents, strict=True)
-        widest = max(kinds, key=["8-bit", "integer", "float"].index)
+        widest = max(kinds, key=get_args(Kind).index)
         return cls(min(lows), max(highs), widest, all(in_steps))
 
 
@@ -68,7 +69,7 @@ class Scale(NamedTuple):
         return self.black - room <= extent.low and extent.high <= self.white + room
 
 
-UNIT, EIGHT_BITS, SIXTEEN_BITS = Scale(0, 1, "float"), Scale(), Scale(0, 65535, "integer")
+UNIT, EIGHT_BITS, SIXTEEN_BITS = Scale(0, 1, "float"), Scale(), Scale(0, 65535, "16-bit")
 
 
 def decide(extent: Extent, stated: tuple[float, float] | None = None) -> Scale:
@@ -88,11 +89,24 @@ def decide(extent: Extent, stated: tuple[float, float] | None = None) -> Scale:
         return Scale(low, high, kind)
     if high == 0 or (kind == "8-bit" and high > 1):
         return Scale(0, 255, kind)
+    if high > 256 and high > low > high * 3 / 4:  # A narrow band, on top of an offset.
+        return Scale(low, high, kind)
     for white in _WHITES:
         least = white / 4 if in_steps and white <= 255 else white / 2
         if least <= high <= white * (1 + _SLACK):
             return Scale(0, white, kind)
     return Scale(0, high, kind)
+
+
+def implied(scale: Scale, prepared: np.ndarray) -> Scale:
+    """Refine the ordinary scale by its images, as format 1 gave no other whatever the data."""
+    if scale != EIGHT_BITS:
+        return scale
+    extent = Extent.of(prepared)
+    if extent.high <= 1 / 4 and not extent.in_steps:
+        return SIXTEEN_BITS
+    two_tone = all(((image == 0) | (image == 1)).all() for image in prepared)
+    return Scale(0, 1) if two_tone else scale
 
 
 def of_new_image(extent: Extent, trained: Scale, in_file: bool = False) -> Scale:
@@ -101,18 +115,23 @@ def of_new_image(extent: Extent, trained: Scale, in_file: bool = False) -> Scale
     It is that of the training images where it can be, or else 0 to 1, 0 to 255 or 0 to 65535.
     """
     same_kind = extent.kind == trained.kind
-    usual = trained[:2] in (UNIT[:2], EIGHT_BITS[:2])
+    ordinary = trained[:2] in (UNIT[:2], EIGHT_BITS[:2]) or trained.kind == "text"
     if extent.kind == "8-bit":
         return trained if same_kind and (trained.given or trained.holds(extent)) else EIGHT_BITS
     if extent.kind == "float" and UNIT.holds(extent):
         return trained if same_kind and (in_file or trained.white < _LEAST_LEVELS) else UNIT
+    if same_kind and trained.given:
+        return trained
+    if not same_kind and extent.kind == "16-bit" and in_file and ordinary:
+        return SIXTEEN_BITS
+    if not same_kind and trained[:2] == SIXTEEN_BITS[:2] and EIGHT_BITS.holds(extent):
+        return EIGHT_BITS
     # A new image can be brighter than any that the scale was decided from.
-    margin = 0 if usual or trained.kind == "text" else 1
-    if trained.holds(extent, margin) or (same_kind and trained.given):
+    if trained.holds(extent, margin=0 if ordinary else 1):
         return trained
     if EIGHT_BITS.holds(extent):
         return EIGHT_BITS
-    if extent.kind == "integer" and SIXTEEN_BITS.holds(extent) and not (same_kind and margin):
+    if extent.kind != "float" and SIXTEEN_BITS.holds(extent) and (ordinary or not same_kind):
         return SIXTEEN_BITS
     raise InputError(
         f"pixels run from {extent.low:.6g} to {extent.high:.6g}, and the model's scale is {trained}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,26 +67,34 @@ def load(
         data_dir: Where the databases' files are, or go. The default is the user's cache folder.
         announce: Is told of each download as it starts.
     """
-    if source.arrays is not None:
-        from tasks.data.arrays import read_memory
-        from tasks.data.collection import assemble
-
-        return assemble(read_memory(*source.arrays, source), source.test_share)
-    if source.path is None:
-        return _built_in(source, data_dir, announce)
+    read: Callable[[Source], Dataset]
+    if source.path is None and source.arrays is None:
+        dataset = _published(source.built_in or source.name, data_dir, announce)
+        read = partial(_built_in, dataset)
+    else:
+        read = _own
     try:
-        return _own(source, Path(source.path))
+        _check(source)
+        return read(source)
     except InputError as error:
-        raise InputError(f"dataset {source.path}: {error}") from None
+        raise InputError(f"dataset {source.path or source.name}: {error}") from None
     except OSError as error:
-        raise InputError(f"dataset {source.path}: {error.strerror}") from None
+        raise InputError(f"dataset {source.path}: {error.strerror or error}") from None
 
 
-def _built_in(source: Source, data_dir: Path | None, announce: Callable[[str], None]) -> "Dataset":
-    if source.name not in BUILT_IN:
-        raise unknown("dataset", source.name, BUILT_IN)
-    if source != Source(source.name):
-        raise InputError(f"{source.name} has a fixed size and split; only a path takes settings")
+def _check(source: Source) -> None:
+    if source.test_share is None:
+        return
+    if not 0 < source.test_share < 1:
+        raise InputError(f"test_share must lie between 0 and 1, not {source.test_share}")
+    for key in ("train_per_class", "train", "tests"):
+        if getattr(source, key):
+            raise InputError(f"{key} decides the test images, so leave test_share out")
+
+
+def _published(name: str, data_dir: Path | None, announce: Callable[[str], None]) -> "Dataset":
+    if name not in BUILT_IN:
+        raise unknown("dataset", name, BUILT_IN)
 
     from platformdirs import user_cache_path
 
@@ -93,21 +102,31 @@ def _built_in(source: Source, data_dir: Path | None, announce: Callable[[str], N
     from tasks.data.download import fetch
 
     folder = Path(data_dir or user_cache_path("nmf-study"))
-    return getattr(databases, source.name)(lambda file: fetch(file, folder, announce))
+    return getattr(databases, name)(lambda file: fetch(file, folder, announce))
 
 
-def _own(source: Source, path: Path) -> "Dataset":
-    from tasks.data.arrays import read_mat, read_npz
+def _built_in(dataset: "Dataset", source: Source) -> "Dataset":
+    from tasks.data.adapting import adapt
+
+    return adapt(dataset, source)
+
+
+def _own(source: Source) -> "Dataset":
+    from tasks.data import array_files, arrays, matlab
     from tasks.data.collection import assemble
     from tasks.data.folders import read_folder
     from tasks.data.listing import is_container
 
-    if source.test_share is not None and not 0 < source.test_share < 1:
-        raise InputError(f"test_share must lie between 0 and 1, not {source.test_share}")
+    if source.arrays is not None:
+        return assemble(arrays.read_memory(*source.arrays, source), source)
+    path = Path(source.path or "")
     if not path.exists():
         raise InputError("there is no such file or folder")
-    readers = {".npz": read_npz, ".mat": read_mat}
+    readers = {".npz": array_files.read_npz, ".mat": matlab.read_mat}
     read = read_folder if is_container(path) else readers.get(path.suffix.lower())
     if read is None:
-        raise InputError("it must be a folder, or a .zip, .npz or .mat file")
-    return assemble(read(path, source), source.test_share)
+        raise InputError(
+            "it must be a folder, or a zip, tar, .npz or .mat file; "
+            "for IDX files or a metadata.csv, give their folder"
+        )
+    return assemble(read(path, source), source)

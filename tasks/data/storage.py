@@ -1,8 +1,6 @@
 """Write and read the project's own .npz files: arrays and a JSON header, with no pickle."""
 
 import json
-import os
-import uuid
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from tasks.errors import InputError
+from tasks.system import replacing
 
 Stored = TypeVar("Stored")
 
@@ -33,18 +32,8 @@ def write(
         "header": json.dumps({**header, "arrays": list(present)}).encode("ascii"),
         **present,
     }
-    draft = Path(path).parent / f".{uuid.uuid4().hex}.part"
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, **members)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+    with replacing(Path(path), durable=True) as draft, draft.open("xb") as file:
+        np.savez(file, **members)
 
 
 def read(

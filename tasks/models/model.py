@@ -1,8 +1,8 @@
 """A trained recogniser as one file: the basis, the training images, and how to compare them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from tasks.data import storage
 from tasks.data.dataset import Dataset
-from tasks.data.decoding import decode_all
+from tasks.data.decoding import Decoded, decode, refuse
 from tasks.data.listing import ImageFile
+from tasks.data.pixel_values import as_stacks
 from tasks.data.preparation import Size, as_stack, prepare
+from tasks.data.scale import EIGHT_BITS, Extent, Scale, implied, of_new_image
 from tasks.errors import InputError
 from tasks.methods import catalogue
 from tasks.methods.declarations import Distance
@@ -21,7 +23,7 @@ from tasks.methods.parameters import Value
 from tasks.recognition.projection import BLOCK, blocks
 from tasks.recognition.recognizer import Recognizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES_AT_ONCE = 4 * BLOCK
 
 _HEADER = "classes", "names", "distance", "projection", "parameters", "about"
@@ -48,6 +50,7 @@ class Model:
         parameters: Values for the distance's parameters.
         about: Where the model came from. It has no effect on predictions.
         plugins: Where to look for the distance, beside the built-in ones. They are never saved.
+        scale: The values of black and white in the training images as they were stored.
     """
 
     images: np.ndarray
@@ -61,6 +64,7 @@ class Model:
     parameters: Mapping[str, Value] = field(default_factory=dict)
     about: Mapping[str, Any] = field(default_factory=dict)
     plugins: tuple[catalogue.Plugin, ...] = ()
+    scale: Scale = EIGHT_BITS
 
     @classmethod
     def from_training(
@@ -89,6 +93,7 @@ class Model:
             dict(parameters or {}),
             dict(about or {}),
             plugins,
+            dataset.scale,
         )
 
     @classmethod
@@ -105,6 +110,7 @@ class Model:
             fields = {name: header[name] for name in _HEADER}
             fields |= {name: tuple(header[name]) for name in ("classes", "names")}
             fields |= {"W": arrays.get("W"), "H": arrays.get("H")}
+            fields["scale"] = Scale(*header.get("scale", EIGHT_BITS))  # Format 1 has none.
             model = cls(arrays["images"], arrays["labels"], **fields, plugins=files)
             model._check()
             return model
@@ -113,7 +119,7 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         """Write one .npz file, with no pickle and no code. It appears whole or not at all."""
-        header = {name: getattr(self, name) for name in _HEADER}
+        header = {name: getattr(self, name) for name in (*_HEADER, "scale")}
         arrays = {"images": self.images, "labels": self.labels, "W": self.W, "H": self.H}
         storage.write(path, "model", FORMAT_VERSION, header, arrays)
 
@@ -122,27 +128,43 @@ class Model:
         """The width and height that images are brought to."""
         return self.images.shape[2], self.images.shape[1]
 
-    def predict(self, images: ArrayLike) -> list[Prediction]:
-        """Label an array of count by height by width, grey or in colour, in 0-1 or 0-255.
+    def predict(
+        self, images: ArrayLike, scale: tuple[float, float] | None = None
+    ) -> list[Prediction]:
+        """Label an array of count by height by width, grey or in colour, or a list of images.
 
-        The images may have any size, and in a list each its own. Flat rows are taken as images of
-        the model's own size.
+        The images may have any size, and in a list each its own; there they may be Pillow's. Flat
+        rows are taken as images of the model's own size.
+
+        Args:
+            scale: The values of black and white. By default each image is judged alone: it is on
+                the training images' scale, or else runs from 0 to 1, to 255 or to 65535.
         """
-        if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) != 1:
-            prepared = [self._prepare([image])[0] for image in images]
-            return self.match(np.reshape(prepared, (-1, *self.images.shape[1:])))
-        return self.match(self._prepare(images))
+        if scale is not None and not scale[0] < scale[1]:
+            raise InputError(f"scale must be (black, white) and rise, not {scale}")
+        each = [image for stack in as_stacks(images) for image in self._unflatten(stack)]
+        prepared = np.empty((len(each), *self.images.shape[1:]), np.float32)
+        for index, image in enumerate(each):
+            extent = Extent.of(image)
+            own = of_new_image(extent, self._scale) if scale is None else Scale(*scale[:2])
+            prepared[index] = prepare(image[None], self.size, own)[0]
+        return self.match(prepared)
 
     def predict_files(self, paths: Iterable[str | Path]) -> list[Prediction]:
         """Label image files. One that cannot be read raises an `InputError` that names it."""
         if isinstance(paths, str | Path):
             paths = [paths]
         files = [ImageFile.at(Path(path), str(path)) for path in paths]
-        return [
-            prediction
-            for block in blocks(len(files), FILES_AT_ONCE)
-            for prediction in self.match(decode_all(files[block], self.size))
-        ]
+        predictions = []
+        for block in blocks(len(files), FILES_AT_ONCE):
+            decoded = self.decode(files[block])
+            refuse(list(decoded.faults.values()))
+            predictions += self.match(decoded.images)
+        return predictions
+
+    def decode(self, files: Sequence[ImageFile]) -> Decoded:
+        """Prepare image files for `match`, each by itself, as the training images were."""
+        return decode(files, self.size, partial(of_new_image, trained=self._scale, in_file=True))
 
     def match(self, prepared: np.ndarray) -> list[Prediction]:
         """Label images that are already prepared, like those of a `Dataset`."""
@@ -155,16 +177,19 @@ class Model:
             for index, distance in zip(found.index, found.distance, strict=True)
         ]
 
-    def _prepare(self, images: Any) -> np.ndarray:
-        stack = np.asarray(images)
+    def _unflatten(self, stack: np.ndarray) -> np.ndarray:
         if stack.ndim == 2 and stack.shape[1] == self.images[0].size:
             stack = stack.reshape(-1, *self.images.shape[1:])
-        if stack.ndim == 2 or (stack.ndim == 3 and stack.shape[2] <= 4 < self.size[0]):
+        if stack.ndim <= 2 or (stack.ndim == 3 and stack.shape[2] <= 4 < self.size[0]):
             raise InputError(
                 f"images must be count by height by width, not of shape {stack.shape}; "
                 "for a single image, pass [image]"
             )
-        return prepare(as_stack(stack), self.size)
+        return as_stack(stack)
+
+    @cached_property
+    def _scale(self) -> Scale:
+        return implied(self.scale, self.images)
 
     @cached_property
     def _recognizer(self) -> Recognizer:
@@ -189,4 +214,6 @@ class Model:
         named = np.isin(self.labels, np.arange(len(self.classes))).all()
         if not named or self.labels.dtype.kind not in "iu" or len(self.names) != len(self.images):
             raise ValueError("its images, labels and names do not agree")
+        if not -np.inf < self.scale.black < self.scale.white < np.inf:
+            raise ValueError("its scale does not rise from black to white")
         _ = self._distance

@@ -54,7 +54,7 @@ def test_the_test_images_get_exactly_the_trials_rate(photos):
 
 
 def test_folders_and_zips_are_searched_in_blocks(photos, monkeypatch):
-    monkeypatch.setattr("tasks.model.FILES_AT_ONCE", 5)
+    monkeypatch.setattr("tasks.models.model.FILES_AT_ONCE", 5)
     Path("photos/README").write_text("Mine.")
     shutil.make_archive("photos", "zip", "photos")
     _, rows = predict("model.npz", "photos", "photos.zip")

@@ -38,7 +38,7 @@ def test_loading_the_digits_imports_nothing_heavy():
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [(Source("usp"), "did you mean 'usps'"), (Source("digits", size=(4, 4)), "fixed size")],
+    [(Source("usp"), "did you mean 'usps'"), (Source("digits", scale=(0, 4)), "built in")],
 )
 def test_a_bad_built_in_is_refused(source, message):
     with pytest.raises(InputError, match=message):

@@ -4,10 +4,12 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import ExifTags, Image
 
 from tasks.data.decoding import decode, decode_all, measure
 from tasks.data.listing import ImageFile
+from tasks.data.scale import EIGHT_BITS
 from tasks.errors import InputError
 
 GREY = np.random.default_rng(0).integers(0, 256, (12, 8), np.uint8)
@@ -44,11 +46,11 @@ def test_every_lossless_form_gives_the_same_pixels(kind, mode):
 @pytest.mark.parametrize(
     ("kind", "order"), [("PNG", "<"), ("PPM", "<"), ("TIFF", "<"), ("TIFF", ">")]
 )
-@pytest.mark.parametrize("gain", [1, 257])
-def test_16_bits_are_scaled_and_not_clipped(kind, order, gain):
+@pytest.mark.parametrize(("gain", "white"), [(1, 255), (16, 4095), (257, 65535)])
+def test_16_bits_are_scaled_and_not_clipped(kind, order, gain, white):
     values = (GREY.astype(int) * gain).astype(f"{order}u2")
     data = encode(Image.fromarray(values), kind)
-    np.testing.assert_array_equal(read(data), values / np.float32(65535))
+    np.testing.assert_allclose(read(data), values / white, atol=1e-5)
 
 
 @pytest.mark.parametrize("white", [15, 4095])
@@ -81,6 +83,75 @@ def test_exif_rotation_is_undone(kind, orientation, turns):
     np.testing.assert_allclose(read(data) * 255, GREY, atol=3)
 
 
+def jpeg_with_tags(image, *tags):
+    """Each tag is its number, its type, its count and four bytes of value."""
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in sorted(tags))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+    data = encode(image, "JPEG", quality=100)
+    return data[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + data[2:]
+
+
+@pytest.mark.parametrize("tag", [0x010F, 0x011A, 0x0132, 0x0213, 0x8769, 0x8825])
+@pytest.mark.parametrize(("kind", "count"), [(1, 1), (2, 2), (2, 4), (3, 2), (7, 1), (11, 1)])
+def test_a_mistyped_exif_tag_does_no_harm(tag, kind, count):
+    turned, inches = (0x0112, 3, 1, b"\6"), (0x0128, 3, 1, b"\2")
+    odd = (tag, kind, count, b"7\0" if count < 4 else b"abc")
+    data = jpeg_with_tags(Image.fromarray(np.rot90(GREY)), turned, inches, odd)
+    assert measure([file(data)]) == [SIZE]
+    np.testing.assert_allclose(read(data) * 255, GREY, atol=3)
+
+
+def test_unreadable_exif_turns_nothing():
+    data = encode(Image.fromarray(GREY), "PNG", exif=b"Exif\0\0not tags at all")
+    np.testing.assert_array_equal(read(data), GREY / np.float32(255))
+
+
+def tiff(values, **options):
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, values, **options)
+    return stream.getvalue()
+
+
+WHOLE = np.arange(96).reshape(12, 8) * 255 // 95
+COLOUR = np.dstack([WHOLE] * 3)
+DEEP_TIFFS = {
+    "8 bits, white is zero": (np.uint8(255 - WHOLE), {"photometric": "miniswhite"}),
+    "16 bits, white is zero": (np.uint16(257 * (255 - WHOLE)), {"photometric": "miniswhite"}),
+    "12 bits, white is zero": (np.uint16(16 * (255 - WHOLE)), {"photometric": "miniswhite"}),
+    "floats, white is zero": (np.float32(1 - WHOLE / 255), {"photometric": "miniswhite"}),
+    "signed bytes": (np.int8(WHOLE - 128), {}),
+    "signed 16 bits": (np.int16(WHOLE * 10 - 1000), {}),
+    "unsigned 32 bits": (np.uint32(WHOLE * 0x01010101), {}),
+    "doubles": (WHOLE / 255, {}),
+    "12-bit colour": (np.uint16(np.rint(COLOUR * 4095 / 255)), {"photometric": "rgb"}),
+    "packed colour": (np.uint16(COLOUR * 257), {"photometric": "rgb", "compression": "zlib"}),
+    "colour floats": (np.float32(COLOUR / 255), {"photometric": "rgb"}),
+}
+
+
+@pytest.mark.parametrize("form", DEEP_TIFFS)
+@pytest.mark.parametrize("order", "<>")
+def test_a_deep_tiff_gives_the_picture(form, order):
+    values, options = DEEP_TIFFS[form]
+    data = tiff(values, byteorder=order, **options)
+    assert measure([file(data)]) == [SIZE]
+    np.testing.assert_allclose(read(data), WHOLE / 255, atol=1e-4)
+
+
+def test_a_png_of_12_bit_colour_keeps_its_low_bytes():
+    def chunk(content):
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
+
+    rows = b"".join(b"\0" + row.tobytes() for row in np.rint(COLOUR * 4095 / 255).astype(">u2"))
+    header = b"IHDR" + struct.pack(">IIBBBBB", *SIZE, 16, 2, 0, 0, 0)
+    data = b"\x89PNG\r\n\x1a\n" + b"".join(
+        map(chunk, [header, b"IDAT" + zlib.compress(rows), b"IEND"])
+    )
+    np.testing.assert_allclose(read(data), WHOLE / 255, atol=1e-4)
+
+
 def test_large_photos_keep_their_order_and_match_a_full_decoding():
     photos = [
         Image.fromarray(np.roll(GREY, k)).resize((1300, 1700), Image.Resampling.BILINEAR)
@@ -98,7 +169,8 @@ def test_large_photos_keep_their_order_and_match_a_full_decoding():
 @pytest.mark.parametrize("kept", [0, 0.02, 0.7])
 def test_a_cut_off_file_is_named(kind, kept):
     data = encode(Image.fromarray(np.tile(GREY, (5, 5))), kind)
-    images, faults = decode([file(data), file(data[: int(kept * len(data))], "a/b.x")], SIZE)
+    files = [file(data), file(data[: int(kept * len(data))], "a/b.x")]
+    images, faults, _ = decode(files, SIZE, lambda extent: EIGHT_BITS)
     assert images[0].any()
     assert list(faults) == [1]
     assert str(faults[1]).startswith("a/b.x is damaged")

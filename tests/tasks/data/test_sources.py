@@ -230,19 +230,19 @@ FAULTS = {
     "to split in class 'c'": lambda at: write(at, images=IMAGES[:5]),
     "to split in class '2'": lambda at: npz(at, IMAGES[[0, 1, 2, 3, 4, 2]], LABELS[:6]),
     "to split in classes '0', '1'": lambda at: npz(at, IMAGES[[0, 0, 1, 1]], [0, 1, 0, 1]),
-    "hold images and labels, but holds X, y": lambda at: saved(at / "set.npz", X=IMAGES, y=LABELS),
+    "holds a (12×6×4), b (12), c (12); say which is which with arrays: {images: NAME": lambda at: (
+        saved(at / "set.npz", a=IMAGES, b=LABELS, c=LABELS)
+    ),
     "labels holds pickled objects": lambda at: npz(at, labels=LABELS.astype(object)),
     "12 images need one label each": lambda at: npz(at, labels=np.eye(3)[LABELS]),
     "index 2 is empty or NaN": lambda at: npz(at, labels=[0, 1, np.nan] * 4),
-    "run from -1 to 1": lambda at: npz(at, np.where(IMAGES > 99, 1, -1)),
-    "run from 0 to 1.2": lambda at: npz(at, np.where(IMAGES > 99, 1.2, 0)),
     "NaN or infinite": lambda at: npz(at, np.where(IMAGES > 99, np.nan, 0)),
     "real numbers": lambda at: npz(at, IMAGES.astype(str)),
     "count by height by width": lambda at: npz(at, IMAGES.ravel()),
     "or is not an .npz file": lambda at: cut(npz(at)),
     "or is not a .mat file": lambda at: cut(mat(at, FEA[:, :16])),
     "write it with save -v7": lambda at: holding(at / "set.mat", b"# Created by Octave\n" * 20),
-    "v7.3 format is not read": lambda at: holding(at / "set.mat", V73),
+    "it is damaged": lambda at: holding(at / "set.mat", V73),
 }
 
 

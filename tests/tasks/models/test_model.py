@@ -64,10 +64,22 @@ def test_a_file_of_format_1_opens_and_predicts(tmp_path):
     assert model.predict([image]) == [("down", pytest.approx(0, abs=1e-9), "down/1.png")]
 
 
-def test_saving_writes_format_1(tmp_path):
-    Model.load(format_1(tmp_path / "by hand.npz")).save(tmp_path / "saved.model")
+def format_2(path, scale=(0, 4095, "16-bit", False)):
+    return format_1(path, {"scale": scale}, format_version=2)
+
+
+def test_a_file_of_format_2_opens_and_predicts_on_its_scale(tmp_path):
+    image = np.uint16([[1638, 2457, 3276], [819, 819, 819]])
+    model = Model.load(format_2(tmp_path / "m.npz"))
+    assert model.predict([image]) == [("up", pytest.approx(0.4**2 + 0.2**2), "up/1.png")]
+
+
+def test_saving_writes_format_2(tmp_path):
+    Model.load(format_2(tmp_path / "by hand.npz")).save(tmp_path / "saved.model")
     with np.load(tmp_path / "by hand.npz") as expected, np.load(tmp_path / "saved.model") as saved:
-        np.testing.assert_equal(dict(saved), dict(expected))
+        expected, saved = dict(expected), dict(saved)
+    assert json.loads(saved.pop("header").item()) == json.loads(expected.pop("header").item())
+    np.testing.assert_equal(saved, expected)
 
 
 @pytest.mark.parametrize("projection", ["orthogonal", "nnls"])
@@ -128,7 +140,8 @@ def test_a_plugins_distance_needs_its_file(model, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2, "images": None}, "format 2.*upgrade"),
+        ({"format_version": 99, "images": None}, "format 99.*upgrade"),
+        ({"header": {"scale": [1, 1]}}, "damaged"),
         ({"format": None}, "not an nmf-study model"),
         ({"format": "nmf-study dataset"}, "not an nmf-study model"),
         ({"images": None}, "damaged"),
