@@ -71,6 +71,11 @@ class Dataset:
         """An image's height and width."""
         return self.images.shape[1], self.images.shape[2]
 
+    @property
+    def redrawn(self) -> bool:
+        """Whether the split changes with the seed."""
+        return self.is_test is None or bool(self.sample or self.train_per_class)
+
     @cached_property
     def digest(self) -> str:
         """A hash of all that affects a rate. Names, of files or of classes, do not."""
@@ -163,11 +168,10 @@ class Dataset:
         if self.is_val is not None:
             parts[0] += f", of which a search validates on {self.is_val.sum():,}"
         parts.append(f"{len(test):,} to test" + (f" ({tested})" if self.tests else ""))
-        drawn = self.is_test is None or self.sample or self.train_per_class
         lines = [
             f"{len(self.labels):,} images of {width} by {height} in {len(self.classes):,} classes, "
             f"on a scale of {self.scale}",
-            f"split {'drawn by seed' if drawn else 'as given'}: {'; '.join(parts)}",
+            f"split {'drawn by seed' if self.redrawn else 'as given'}: {'; '.join(parts)}",
             *self._repeats("test", test, train),
         ]
         if self.is_val is not None:
@@ -223,8 +227,8 @@ class Dataset:
             return []
         original = train[self.originals[train] == self.originals[repeats[0]]][0]
         return [
-            f"{len(repeats):,} of the {side} images repeat a training image: "
-            f"{self.names[repeats[0]]} is the same as {self.names[original]}"
+            f"{side} images that repeat a training image: {len(repeats):,} "
+            f"({self.names[repeats[0]]} is the same as {self.names[original]})"
         ]
 
 

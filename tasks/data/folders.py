@@ -9,9 +9,10 @@ from itertools import compress, islice
 from pathlib import Path
 
 from tasks.data import array_files, limits, metadata
+from tasks.data.archives import MAX_FILES
 from tasks.data.collection import Collection
 from tasks.data.decoding import Stored, decode_dataset, measure
-from tasks.data.listing import MAX_FILES, ImageFile, as_text, list_files, may_be_image
+from tasks.data.listing import ImageFile, as_text, list_files, may_be_image
 from tasks.data.naming import labels_by, matching, wrapper_of
 from tasks.data.sides import assign, excluded, is_divided, side_of
 from tasks.data.sources import Source

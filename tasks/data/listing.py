@@ -1,29 +1,21 @@
 """List the files in a folder or an archive, passing over our own output and other clutter."""
 
-import io
-import lzma
 import os
 import re
-import tarfile
 import tempfile
-import threading
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from tasks import ledger
+from tasks.data.archives import tar_members, zip_members
 from tasks.errors import InputError
 
-MAX_FILES = 500_000
 MAX_TEXT_BYTES = 200_000_000
-MAX_UNPACKED_BYTES = 50_000_000_000
 
 _SYSTEM_NAMES = re.compile(
     r"\..*|__MACOSX|__pycache__|@eaDir|(eh)?thumbs\.db|desktop\.ini|Icon\r"
@@ -37,7 +29,6 @@ _OTHER_NAMES = re.compile(
     re.IGNORECASE,
 )
 _TAR_ENDING = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
-_TAR_ERRORS = tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError
 
 
 @dataclass(frozen=True)
@@ -72,8 +63,8 @@ def list_files(path: Path) -> Iterator[Iterator[ImageFile]]:
             stream = stack.enter_context(path.open("rb"))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
-        read = _zip_members if path.suffix.lower() == ".zip" else _tar_members
-        yield iter(_tidy(read(stream, path.name, stack)))
+        read = zip_members if path.suffix.lower() == ".zip" else tar_members
+        yield iter(_tidy(ImageFile(*member) for member in read(stream, path.name, stack)))
 
 
 @contextmanager
@@ -146,58 +137,3 @@ def _listed_in(packed_ledger: ImageFile) -> set[str]:
     with tempfile.TemporaryDirectory() as folder, packed_ledger.open() as stream:
         Path(folder, ledger.LEDGER).write_bytes(stream.read(MAX_TEXT_BYTES))
         return ledger.written(Path(folder))
-
-
-def _zip_members(stream: IO[bytes], title: str, stack: ExitStack) -> Iterator[ImageFile]:
-    try:
-        archive = stack.enter_context(zipfile.ZipFile(stream))
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise InputError(f"{title} is cut off or is not a zip file ({error})") from None
-    for member in archive.infolist():
-        name = member.filename
-        if not member.flag_bits & 0x800:  # macOS and Linux write UTF-8 without setting its flag.
-            with suppress(UnicodeError):
-                name = name.encode("cp437").decode()
-        yield ImageFile(name, partial(archive.open, member), member.file_size)
-
-
-def _tar_members(stream: IO[bytes], title: str, stack: ExitStack) -> list[ImageFile]:
-    try:
-        with tarfile.open(fileobj=stream) as packed:
-            if packed.fileobj is not stream:
-                stream = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                _unpack(packed.fileobj, stream)
-        stream.seek(0)
-        archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r:"))  # noqa: SIM115
-        members = list(islice(archive, MAX_FILES + 1))
-        stream.seek(archive.offset)
-        if len(members) > MAX_FILES:
-            raise InputError(f"{title} holds more than the limit of {MAX_FILES:,} files")
-        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise EOFError("its end is missing")
-    except _TAR_ERRORS as error:
-        if getattr(error, "errno", None):
-            raise InputError(f"cannot unpack {title} in {tempfile.gettempdir()}: {error}") from None
-        cause = str(error).partition(":\n")[0]
-        raise InputError(f"{title} is cut off or is not a tar file ({cause})") from None
-    lock = threading.Lock()
-
-    def extract(member: tarfile.TarInfo) -> IO[bytes]:
-        with lock:  # The members share one file position.
-            file = archive.extractfile(member)
-            return io.BytesIO(file.read() if file else b"")
-
-    files = (member for member in members if member.isfile() or member.islnk() or member.issym())
-    return [ImageFile(member.name, partial(extract, member), member.size) for member in files]
-
-
-def _unpack(compressed: Any, plain: IO[bytes]) -> None:
-    """A compressed tar can only be read from its start, and a plain one in any order."""
-    compressed.seek(0)
-    while chunk := compressed.read(2**20):
-        plain.write(chunk)
-        if plain.tell() > MAX_UNPACKED_BYTES:
-            raise InputError(
-                f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB; "
-                "unpack it yourself, and give the folder"
-            )

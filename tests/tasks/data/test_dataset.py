@@ -131,3 +131,42 @@ def test_a_file_of_format_1_opens(tmp_path):
     np.testing.assert_array_equal(dataset.images, images)
     assert [side.tolist() for side in dataset.split(0)] == [[0, 3], [1, 2]]
     assert json.loads(json.dumps({name: getattr(dataset, name) for name in header})) == header
+
+
+def test_a_file_of_format_2_opens_and_is_what_saving_writes(tmp_path):
+    header = {
+        "classes": ["a", "b"],
+        "names": [*"12345678"],
+        "test_share": 0.5,
+        "sample": None,
+        "tolerance": 0,
+        "credit": "",
+        "note": "",
+        "scale": [-1, 3.5, "float", True],
+        "train_per_class": 1,
+        "remarks": ["2 left out by exclude"],
+        "tests": ["dark", "all"],
+        "arrays": ["images", "labels", "is_test", "is_val", "tests"],
+    }
+    members = {
+        "format": "nmf-study dataset",
+        "format_version": 2,
+        "images": np.linspace(0, 1, 48, dtype=np.float32).reshape(8, 2, 3),
+        "labels": np.array([0, 1, 0, 1, 0, 1, 0, 1]),
+        "is_test": np.bool_([0, 0, 0, 0, 1, 1, 1, 1]),
+        "is_val": np.bool_([0, 0, 1, 1, 0, 0, 0, 0]),
+        "tests": np.bool_([[0, 0, 0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 1, 1, 1, 1]]),
+    }
+    np.savez(tmp_path / "by hand.npz", header=json.dumps(header).encode(), **members)
+    dataset = Dataset.read(tmp_path / "by hand.npz")
+    assert dataset.summary() == [
+        "8 images of 3 by 2 in 2 classes, on a scale of -1 to 3.5",
+        "split drawn by seed: 4 to train on (1 a class), of which a search validates on 2; "
+        "4 to test (2 in dark, 4 in all)",
+        "2 left out by exclude",
+    ]
+    dataset.save(tmp_path / "saved.npz")
+    with np.load(tmp_path / "saved.npz") as file:
+        saved = dict(file)
+    assert json.loads(saved.pop("header").item()) == header
+    np.testing.assert_equal(saved, members)

@@ -13,11 +13,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 from tasks.data import limits
-from tasks.data.sources import Source, load
 from tasks.errors import InputError
+from tests.tasks.data.make_data import IMAGES, LABELS, own
 
-IMAGES = np.random.default_rng(0).integers(0, 256, (12, 6, 4), np.uint8)
-LABELS = np.arange(12) % 3
 FEA = IMAGES.transpose(0, 2, 1).reshape(12, -1)
 
 
@@ -27,10 +25,6 @@ def write(root, folders=("a", "b", "c"), images=IMAGES, ending=".png", kind="PNG
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(path, kind)
     return root
-
-
-def own(path, **settings):
-    return load(Source("mine", path, **settings))
 
 
 def npz(folder, images=IMAGES, labels=LABELS):
