@@ -1,11 +1,19 @@
-"""`python -m study.launch`: run a study."""
+"""`nmf-study launch`: run a study."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 
-from study.cli.console import INTERRUPTED, TRIAL_FAILED, command, out_option, tracking_option
-from study.system import interrupts
+from study.cli.console import (
+    INTERRUPTED,
+    TRIAL_FAILED,
+    command,
+    out_option,
+    tracking_option,
+    upload_option,
+)
 
 
 @command
@@ -30,47 +38,29 @@ from study.system import interrupts
     help="Join this Ray cluster instead of starting Ray here.  [RAY_ADDRESS]",
 )
 @tracking_option
-@click.option("--dry-run", is_flag=True, help="Check the config, print the plan and start nothing.")
-def main(
-    arguments: tuple[str, ...],
-    out: Path,
-    data_dir: Path | None,
-    workers: int | None,
-    address: str | None,
-    tracking_uri: str | None,
-    dry_run: bool,
-) -> int:
+@upload_option
+@click.option("--dry-run", is_flag=True, help="Check everything, print the plan and start nothing.")
+def main(arguments: tuple[str, ...], **options: Any) -> int:
     """Run a study, or whatever part of it is still missing.
 
-    CONFIG is a YAML file or a shipped study: quick (the default), paper, search, baselines or
-    robust. Each KEY=VALUE replaces a key of it, and VALUE is YAML:
+    CONFIG is a YAML file or a shipped study: quick (the default), paper, search, baselines,
+    robust, damaged or yaleb. Each KEY=VALUE replaces a key of it, and VALUE is YAML:
 
     \b
-      python -m study.launch paper dataset=orl 'seed=[0, 1, 2]'
-      python -m study.launch search dataset=my/photos search.trials=40
+      nmf-study launch paper dataset=orl 'seed=[0, 1, 2]'
+      nmf-study launch search dataset=my/photos search.trials=40
 
     Exit status: 0 done, 1 some trial failed, 2 bad input, 130 interrupted.
     """
-    interrupts.install()
-    from study.cli import terminal
-    from study.config.loading import load
-    from study.planning.plan import expand
+    from study.api.launching import run
 
-    plan = expand(load(arguments))
-    if dry_run:
-        terminal.show_plan(plan)
-        return 0
+    named = bool(arguments) and not re.match(r"[\w .-]*=", arguments[0])
     try:
-        from study.execution.pool import Resources
-        from study.execution.runner import run
-
-        succeeded = run(plan, out, data_dir, tracking_uri, Resources(workers, address))
+        results = run(*(arguments if named else ("quick", *arguments)), **options)
     except KeyboardInterrupt:
-        terminal.say(
-            "Interrupted. Finished trials are kept; run the same command to go on.", "bold"
-        )
+        click.echo("Interrupted. Finished trials are kept; run the same command to go on.")
         return INTERRUPTED
-    return 0 if succeeded else TRIAL_FAILED
+    return TRIAL_FAILED if results and results.failed else 0
 
 
 if __name__ == "__main__":

@@ -1,31 +1,40 @@
-"""`python -m study.report`: rebuild a study's report from MLflow."""
+"""`nmf-study report`: rebuild a study's report from MLflow."""
 
 from pathlib import Path
 
 import click
 
-from study.cli.console import command, out_option, tracking_option
+from study.cli.console import command, launch_option, out_option, tracking_option
+from tasks.errors import InputError
 
 
 @command
-@click.argument("name", required=False)
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@launch_option
+@click.option("--list", "listing", is_flag=True, help="List the study's launches instead.")
 @out_option
 @tracking_option
-def main(name: str | None, out: Path, tracking_uri: str | None) -> None:
+def main(
+    names: tuple[str, ...], launch: str | None, listing: bool, out: Path, tracking_uri: str | None
+) -> None:
     """Write report.html, the figures, the tables and results.csv of a study, finished or not.
 
-    NAME defaults to the study that was launched last.
+    NAME defaults to the study that was launched last. Several give one report of them all.
     """
-    from study.cli.publish import publish
-    from study.config.schema import folder_name
-    from study.tracking.connection import connect
-    from study.tracking.experiments import find_study
-    from study.tracking.store import Store
+    if len(names) > 1 and (launch or listing):
+        raise InputError("--launch and --list are for one study at a time")
+    from study.api import opening, publishing
+    from study.cli import terminal
 
-    with connect(out, tracking_uri) as connection:
-        store = Store(connection, find_study(connection, name))
-        folder_name(store.experiment.name)  # It may have been renamed in the UI.
-        publish(store, store.records())
+    wanted = list(dict.fromkeys(names)) or [None]
+    if listing:
+        found = opening.launches(wanted[0], out=out, tracking_uri=tracking_uri)
+        terminal.table(list(found.columns), found.astype(str).to_numpy().tolist())
+    else:
+        studies = [
+            opening.load(n, out=out, tracking_uri=tracking_uri, launch=launch) for n in wanted
+        ]
+        publishing.publish(studies, publishing.folder_of(studies))
 
 
 if __name__ == "__main__":

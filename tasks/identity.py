@@ -1,4 +1,7 @@
-"""A trial's identity: a hash of its description, its data and the source that computes it."""
+"""The identities of fits and scores: hashes of their inputs, and of the source that computes them.
+
+Images count by their pixels, so the code that loads and splits them plays no part.
+"""
 
 import hashlib
 import json
@@ -6,12 +9,14 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from tasks.methods import catalogue
-from tasks.trial import Trial
+from tasks.data.dataset import Dataset
+from tasks.methods.declarations import Algorithm, Classifier, Distance
+from tasks.methods.hashing import method_digest, source_digest
+from tasks.methods.plugins import Plugin
+from tasks.samples import Sample
 
 ROOT = Path(__file__).parent
-ALGORITHMS = "factorization/algorithms/"
-NOT_IN_TRIALS = ("models/estimators.py", "models/model.py", "serving.py")
+Plugins = tuple[Plugin, ...]
 
 
 def digest(*parts: object) -> str:
@@ -20,37 +25,49 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def identify(trial: Trial, data: str, *context: object) -> str:
-    """Return the identity of a trial on the dataset whose digest is `data`."""
-    code = _code(trial.axes["algorithm"], trial.plugins)
-    distances = sorted(trial.distances)
-    return digest(trial.axes, distances, trial.occlusions, trial.validation, data, code, *context)
+def of_sample(sample: Sample, dataset: Dataset, plugins: Plugins) -> str:
+    """Identify the images that a sample shows, and their labels."""
+    images = dataset.digest_of(sample.indices), dataset.shape, sample.repeats
+    painted = [paint and paint.digest(plugins) for paint in (sample.damage, sample.occlusion)]
+    if not any(painted):
+        return digest(images)
+    return digest(images, painted, sample.stream, source_digest("tasks.samples"))
+
+
+def of_fit(
+    sample: str,
+    algorithm: Algorithm,
+    r: object,
+    seed: int,
+    values: Mapping[str, object],
+    plugins: Plugins,
+) -> str:
+    """Identify a fit to the sample with this identity."""
+    code = source_digest("tasks.fit_step"), method_digest(algorithm, plugins)
+    return digest(sample, algorithm.name, r, seed, values, code)
+
+
+def of_score(
+    sample: str,
+    projection: str,
+    method: Distance | Classifier | None,
+    values: Mapping[str, object],
+    plugins: Plugins,
+) -> str:
+    """Identify a score among those of one fit. No `method` stands for the clustering of codes."""
+    own = method and (method.name, method_digest(method, plugins))
+    return digest(sample, projection, own, values, source_digest("tasks.score_step"))
 
 
 def read_sources() -> dict[str, str]:
-    """Hash each source file that trials run. Line ends don't count: Git changes them."""
-    texts = {
-        path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+    """Hash each file of this package, to tell whether a worker's copy is the driver's."""
+    return {
+        path.relative_to(ROOT).as_posix(): digest(path.read_text(encoding="utf-8"))
         for path in ROOT.rglob("[a-z_]*.py")
     }
-    return {name: digest(text) for name, text in texts.items() if name not in NOT_IN_TRIALS}
 
 
 @cache
 def sources() -> Mapping[str, str]:
-    """The source files as this process first saw them."""
+    """The files as this process first saw them."""
     return read_sources()
-
-
-@cache
-def _code(algorithm: str, plugins: tuple[catalogue.Plugin, ...]) -> str:
-    """Hash the code behind a trial. Other algorithms' files don't count."""
-    files = sources()
-    if not plugins:  # A plugin may call any built-in algorithm.
-        own = catalogue.algorithms()[algorithm].fit.__module__.rpartition(".")[2]
-        files = {
-            name: text
-            for name, text in files.items()
-            if not name.startswith(ALGORITHMS) or name == f"{ALGORITHMS}{own}.py"
-        }
-    return digest(files, sorted(plugin.source.replace(b"\r\n", b"\n").hex() for plugin in plugins))

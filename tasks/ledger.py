@@ -8,7 +8,7 @@ from tasks.errors import InputError
 from tasks.system import replacing
 
 LEDGER = ".report.json"
-_TABLE, _PAGE = "results.csv", "report.html"
+TABLE, PAGE = "results.csv", "report.html"
 _TABLE_START = b"trial,status,stage,dataset,algorithm,"
 
 
@@ -21,7 +21,7 @@ def written(folder: Path) -> set[str]:
         return set()
     names = {str(path) for path in paths if not path.is_absolute() and ".." not in path.parts}
     # Format 1 kept a digest here, and listed only the figures and the tables.
-    return names | {_TABLE, _PAGE} if "digest" in record else names
+    return names | {TABLE, PAGE} if "digest" in record else names
 
 
 def check(folder: Path, names: Iterable[str]) -> None:
@@ -59,7 +59,7 @@ def _store(folder: Path, names: set[str]) -> None:
 
 def _is_our_table(path: Path) -> bool:
     """An interrupted launch of format 1 left its table with no ledger."""
-    if path.name != _TABLE or not path.is_file():
+    if path.name != TABLE or not path.is_file():
         return False
     with path.open("rb") as file:
         return _TABLE_START in file.read(100)

@@ -1,55 +1,50 @@
-"""One trial: factorize the training images, then recognise the test images in each condition."""
+"""Run a trial: compute the steps that are not known yet, and measure the labels."""
 
+import math
 import time
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 
-from tasks import artifacts
+from tasks import artifacts, fit_step, names, score_step
+from tasks.artifacts import Details, FitSummary, Labelled
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
-from tasks.factorization.fitting import factorize
-from tasks.factorization.sparseness import sparseness
+from tasks.fit_step import Factors, Training
 from tasks.methods import catalogue
-from tasks.methods.parameters import Value
-from tasks.occlusions.conditions import Occlusion
-from tasks.occlusions.painting import occlude
+from tasks.methods.plugins import Plugin
 from tasks.recognition.recognizer import Recognizer
-
-CURVE_POINTS = 30
-# Beside the trial's seed, these keep the random streams of the occlusions apart.
-TEST_STREAM, VALIDATION_STREAM = 1, 2
-
-
-@dataclass(frozen=True)
-class Validation:
-    """Hold out this `share` of the training images, and occlude them `repeats` times over."""
-
-    share: float
-    repeats: int
+from tasks.samples import Sample
+from tasks.score_step import Score
+from tasks.steps import Trial
 
 
 @dataclass(frozen=True)
-class Trial:
-    """All that decides a result, apart from the data and the code.
+class Task:
+    """A trial, with what earlier trials found of its steps.
 
-    `axes` holds dataset, algorithm, seed and projection, r where the algorithm has one, and the
-    parameters of the algorithm and of the distances. `plugins` are the files that define them.
+    Attributes:
+        summary: What was measured of its fit.
+        factors: The fit's files. They are left out where no score is missing.
+        scores: Its fit's scores, by identity.
     """
 
-    axes: Mapping[str, Any]
-    distances: tuple[str, ...]
-    occlusions: Mapping[str, Occlusion]
-    validation: Validation | None = None
-    plugins: tuple[catalogue.Plugin, ...] = ()
+    trial: Trial
+    summary: FitSummary | None = None
+    factors: Mapping[str, bytes] | None = None
+    scores: Mapping[str, Score] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Result:
-    """What a trial measured, or the `cause` of its failure. `curve` maps iterations to errors."""
+    """What a trial measured, or the `cause` of its failure. `curve` maps iterations to errors.
+
+    `files` has the factors only if this trial computed them. A failed trial keeps in them the steps
+    that it got through.
+    """
 
     metrics: Mapping[str, float] = field(default_factory=dict)
     curve: Mapping[int, float] = field(default_factory=dict)
@@ -57,83 +52,119 @@ class Result:
     cause: str | None = None
 
 
-def run(trial: Trial, dataset: Dataset) -> Result:
+def run(task: Task, dataset: Dataset) -> Result:
     """Compute a trial. Whatever it raises becomes a failed result."""
+    trial, summary, scores = task.trial, task.summary, dict(task.scores)
+    started, files, metrics, cause = time.perf_counter(), {}, {}, None
     try:
-        return _measure(trial, dataset)
+        if summary is None or any(step.id not in scores for step in trial.scores):
+            training = training_of(trial.fit.sample, dataset, trial.plugins)
+            if summary is None or task.factors is None:
+                factors, summary = _fit(trial, dataset, training)
+                files = artifacts.pack_factors(factors, dataset.shape)
+            else:
+                factors = artifacts.unpack_factors(task.factors)
+            fitted = time.perf_counter()
+            _score(trial, dataset, fit_step.repaired(training, factors), factors, scores)
+            metrics["recognition_seconds"] = time.perf_counter() - fitted
+        metrics |= summary.metrics | _measure(trial, dataset, scores)
     except (Exception, SystemExit) as error:
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        trace = traceback.format_exc().encode(errors="replace")
-        return Result(files={"traceback.txt": trace}, cause=f"{kind}{error}")
+        cause = f"{kind}{error}"
+        files[artifacts.TRACEBACK] = traceback.format_exc().encode(errors="replace")
+    if summary:
+        files[artifacts.DETAILS] = _details(trial, dataset, summary, scores).pack()
+    if cause is not None or summary is None:
+        return Result(files=files, cause=cause)
+    files |= artifacts.pack_plugins(trial.plugins)
+    return Result(metrics | {"seconds": time.perf_counter() - started}, summary.curve, files)
 
 
-def conditions(
-    images: np.ndarray, occlusions: Mapping[str, Occlusion], seed: int
-) -> dict[str, np.ndarray]:
-    """Return test images under each condition, exactly as the trials of this seed see them."""
-    return {name: _shown(images, o, [(seed, TEST_STREAM)]) for name, o in _with_clean(occlusions)}
+def training_of(sample: Sample, dataset: Dataset, plugins: tuple[Plugin, ...]) -> Training:
+    """Return the training images as the algorithm sees them."""
+    labels = dataset.labels[sample.indices]
+    if sample.damage is None:
+        return Training(dataset.images, sample.indices, labels)
+    images, hidden = map(np.concatenate, zip(*sample.damaged(dataset, plugins), strict=True))
+    return Training(images, np.arange(len(images)), labels, hidden)
 
 
-def _measure(trial: Trial, dataset: Dataset) -> Result:
-    started = time.perf_counter()
-    axes, seed = trial.axes, trial.axes["seed"]
-    train, test = dataset.split(seed)
-    exams: list[tuple[str, np.ndarray, list[Any]]] = [("rr", test, [(seed, TEST_STREAM)])]
-    if trial.validation:
-        train, held_out = dataset.hold_out(train, trial.validation.share, seed)
-        streams = [(seed, VALIDATION_STREAM, k) for k in range(trial.validation.repeats)]
-        exams.append(("val", held_out, streams))
-    images, labels = dataset.images[train], dataset.labels[train]
-
-    algorithm = catalogue.algorithms(trial.plugins)[axes["algorithm"]]
-    parameters: dict[str, Value] = {name: axes[name] for name in algorithm.parameters}
-    fitting = time.perf_counter()
-    V = images.reshape(len(images), -1).T
-    fit = factorize(V, algorithm, r=axes.get("r"), seed=seed, **parameters)
-    fitted = time.perf_counter()
-
-    W = fit.W if isinstance(fit.W, np.ndarray) else None  # Raw pixels have no basis.
-    H = fit.H if W is not None and axes["projection"] == "nnls" else None
-    recognizer = Recognizer(W, images, labels, projection=axes["projection"], H=H)
-    distances = [catalogue.distances(trial.plugins)[name] for name in trial.distances]
-    own = {d.name: {name: axes.get(name) for name in d.parameters} for d in distances}
-    hits = {}
-    for prefix, chosen, seeds in exams:
-        for condition, occlusion in _with_clean(trial.occlusions):
-            shown = _shown(dataset.images[chosen], occlusion, seeds)
-            truth = np.resize(dataset.labels[chosen], len(shown))
-            for name, found in recognizer.match(shown, distances, own).items():
-                hits[f"{prefix}/{condition}/{name}"] = dataset.correct(labels[found.index], truth)
-
-    metrics = {name: float(hit.mean()) for name, hit in hits.items()}
-    metrics |= {
-        "error": float(fit.errors[-1]),
-        "iterations": len(fit.errors),
-        "converged": float(bool(fit.converged)),
-        "fit_seconds": fitted - fitting,
-        "recognition_seconds": time.perf_counter() - fitted,
-    }
-    if W is not None:
-        metrics["sparseness_w"] = float(sparseness(W, axis=0).mean())
-        metrics["sparseness_h"] = float(sparseness(fit.H, axis=1).mean())
-    files = artifacts.pack(W, H, dataset.shape, train, hits)
-    for number, plugin in enumerate(trial.plugins):
-        files[f"{artifacts.PLUGINS}/{number}-{plugin.filename}"] = plugin.source
-    metrics["seconds"] = time.perf_counter() - started
-    return Result(metrics, _thin(np.asarray(fit.errors)), files)
+def _fit(trial: Trial, dataset: Dataset, training: Training) -> tuple[Factors, FitSummary]:
+    step = trial.fit
+    algorithm = catalogue.algorithms(trial.plugins)[step.algorithm]
+    factors, metrics, curve = fit_step.fit(training, algorithm, step.r, step.seed, step.values)
+    if step.sample.damage:
+        undamaged = Training(dataset.images, step.sample.indices, training.labels)
+        metrics[names.RECOVERY] = fit_step.recovery_error(undamaged, training, factors)
+    return factors, FitSummary(metrics, curve)
 
 
-def _with_clean(occlusions: Mapping[str, Occlusion]) -> list[tuple[str, Occlusion | None]]:
-    return [("clean", None), *occlusions.items()]
+def _score(
+    trial: Trial, dataset: Dataset, training: Training, factors: Factors, scores: dict[str, Score]
+) -> None:
+    """Add the missing scores as they are found, so that a failure loses none."""
+    recognizer = Recognizer(
+        factors.W,
+        training.images,
+        training.labels,
+        rows=training.rows,
+        projection=trial.axes["projection"],
+        H=factors.H,
+        seed=trial.fit.seed,
+    )
+    known = catalogue.recognisers(trial.plugins)
+    for sample, steps in groupby(trial.scores, key=lambda step: step.sample):
+        missing = {step.distance: step for step in steps if step.id not in scores}
+        if step := missing.pop(names.CLUSTERS, None):
+            classes = len(np.unique(dataset.labels[sample.indices]))
+            blocks = sample.blocks(dataset, trial.plugins)
+            scores[step.id] = score_step.group(recognizer, blocks, classes, trial.fit.seed)
+        if missing:
+            found = score_step.recognise(
+                recognizer,
+                sample.blocks(dataset, trial.plugins),
+                [known[name] for name in missing],
+                {name: step.values for name, step in missing.items()},
+            )
+            scores.update({missing[name].id: score for name, score in found.items()})
 
 
-def _shown(images: np.ndarray, occlusion: Occlusion | None, seeds: list[Any]) -> np.ndarray:
-    if occlusion is None:
-        return images
-    versions = [occlude(images, occlusion, seed).images for seed in seeds]
-    return versions[0] if len(seeds) == 1 else np.concatenate(versions)
+def _measure(trial: Trial, dataset: Dataset, scores: Mapping[str, Score]) -> dict[str, float]:
+    measures = [catalogue.measures(trial.plugins)[name] for name in trial.measures]
+    metrics = {}
+    for step in trial.scores:
+        truth, labels = dataset.labels[step.sample.order], scores[step.id].label
+        clustered, values = step.distance == names.CLUSTERS, {}
+        if not clustered:
+            right = dataset.correct(labels, truth)
+            values[names.RATE] = right.mean()
+            labels = np.where(right, truth, labels)  # On CBCL, a near label is the right one.
+        for measure in measures:
+            if measure.clusters == clustered:
+                values[measure.name] = value = float(measure.compute(truth, labels))
+                if not math.isfinite(value):
+                    raise InputError(f"the measure {measure.name!r} gave {value}")
+        for name, value in values.items():
+            metrics[names.Metric(step.side, name, step.condition, step.distance).name] = float(
+                value
+            )
+    return metrics
 
 
-def _thin(errors: np.ndarray) -> dict[int, float]:
-    steps = np.geomspace(1, len(errors), CURVE_POINTS).round().astype(int)
-    return {int(step): float(errors[step - 1]) for step in steps}
+def _details(
+    trial: Trial, dataset: Dataset, summary: FitSummary, scores: Mapping[str, Score]
+) -> Details:
+    labelled = [
+        Labelled(
+            step.id,
+            step.side,
+            step.condition,
+            step.distance,
+            step.sample.order,
+            dataset.labels[step.sample.order],
+            *scores[step.id],
+        )
+        for step in trial.scores
+        if step.id in scores
+    ]
+    return Details(summary, trial.fit.sample.indices, labelled)

@@ -44,7 +44,7 @@ print((labels.astype(int) == digits.target[:200]).mean())
 
 def test_the_config_example_is_valid(tmp_path):
     (path := tmp_path / "faces.yaml").write_text(blocks("config.md", "yaml")[0])
-    assert len(expand(load([str(path)]))) == 2 * 2 * 3 * (3 + 2 * 21)
+    assert len(expand(load(path))) == 2 * 2 * 3 * (3 + 2 * 21)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

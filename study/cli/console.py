@@ -29,6 +29,14 @@ tracking_option = click.option(
     metavar="URI",
     help="An MLflow server or database to use in place of OUT/mlflow.db.  [MLFLOW_TRACKING_URI]",
 )
+launch_option = click.option(
+    "--launch", metavar="ID", help="An earlier launch; `nmf-study report NAME --list` lists them."
+)
+upload_option = click.option(
+    "--upload-images",
+    is_flag=True,
+    help="Let the images, and the factors and models made from them, go to a tracking server.",
+)
 
 
 def command(function: Callable[..., int | None]) -> click.Command:

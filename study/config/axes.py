@@ -1,19 +1,11 @@
 """Read the values of an axis: numbers, words and ranges."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 from study.config.schema import Range, listed
 from tasks.errors import InputError
-from tasks.factorization.fitting import RANK
-from tasks.methods.parameters import Choice, Number, Parameter, Value
-from tasks.recognition.batch import PROJECTIONS
-
-COMMON: dict[str, Parameter] = {
-    "r": replace(RANK, default=25),
-    "seed": Number(0, 2**32 - 1, default=0, integer=True),
-    "projection": Choice(PROJECTIONS),
-}
+from tasks.methods.parameters import Choice, Parameter, Value
 
 
 def entries(name: str, given: Any) -> list[Any]:
@@ -21,6 +13,12 @@ def entries(name: str, given: Any) -> list[Any]:
     if given == []:
         raise InputError(f"the axis {name} is empty; give it at least one value")
     return listed(given)
+
+
+def pick(kind: str, given: Any, known: Iterable[str]) -> list[str]:
+    """Return the distinct names that were given, as they are spelled among the `known` ones."""
+    choice = Choice(tuple(known))
+    return list(dict.fromkeys(str(choice.check(kind, e or "")) for e in entries(kind, given)))
 
 
 def values(name: str, parameter: Parameter, given: Any) -> tuple[Value | Range, ...]:

@@ -1,104 +1,128 @@
 """Check a whole config, and resolve its names and paths."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from study.config import axes, reading
+from study.config import axes, blocks, reading
+from study.config.blocks import Block
 from study.config.datasets import source
+from study.config.objective import Objective, read_objective
 from study.config.schema import Settings, metric_word
-from study.tracking.records import COLUMNS
+from tasks import names
 from tasks.data.sources import Source
-from tasks.errors import InputError, unknown
+from tasks.errors import InputError
 from tasks.methods import catalogue
-from tasks.methods.declarations import Algorithm, Distance
-from tasks.methods.parameters import Choice, Parameter
+from tasks.methods.plugins import Plugin
+from tasks.occlusions import conditions
 from tasks.occlusions.conditions import Occlusion
 
-FIXED_AXES = ("dataset", "algorithm", *axes.COMMON)
-RESERVED = {*FIXED_AXES, *Settings.model_fields, *COLUMNS, "V", "rng"} - {"solver", "s_w", "s_h"}
-
-
-@dataclass(frozen=True)
-class Block:
-    """One algorithm's share of the grid: the values of each axis that it has."""
-
-    values: Mapping[str, tuple[Any, ...]]
-    parameters: Mapping[str, Parameter]
+MAX_CONDITIONS = 100
+Arrays = Mapping[str, tuple[Any, Any]]
 
 
 @dataclass(frozen=True)
 class Config:
+    """`distances` has the classifiers too, and `measures` leaves out the recognition rate."""
+
     settings: Settings
-    plugins: tuple[catalogue.Plugin, ...]
+    plugins: tuple[Plugin, ...]
     distances: tuple[str, ...]
+    measures: tuple[str, ...]
     occlusions: Mapping[str, Occlusion]
+    objective: Objective
     sources: Mapping[str, Source]
     blocks: tuple[Block, ...]
 
-    def objective(self) -> str:
-        """The CONDITION/DISTANCE that searches maximise. By default, the first of each."""
-        known = [f"{c}/{d}" for c in (*self.occlusions, "clean") for d in self.distances]
-        given = self.settings.search.objective
-        return str(Choice(tuple(known)).check("search.objective", given))
 
+def load(
+    config: str | Path | Mapping[str, Any] = "quick",
+    overrides: Sequence[str] = (),
+    in_memory: Arrays | None = None,
+) -> Config:
+    """Read a file, a shipped study or a mapping, with KEY=VALUE `overrides`, or raise InputError.
 
-def load(arguments: Sequence[str]) -> Config:
-    """Read `[CONFIG] [KEY=VALUE ...]`, or raise InputError."""
-    named = bool(arguments) and not re.match(r"[\w .-]*=", arguments[0])
-    path = reading.locate(arguments[0]) if named else reading.SHIPPED["quick"]
-    assignments = arguments[named:]
+    A config may name the images and labels `in_memory` as datasets, and by default has them all.
+    """
+    if isinstance(config, Mapping):
+        path, content = Path("study"), reading.as_text(config)
+    else:
+        content = reading.read(path := reading.locate(str(config)))
     defaults = {"name": path.stem, "occlusions": {"occluded": {}}}
-    content = reading.override(defaults | reading.read(path), assignments)
+    content = reading.override(defaults | content, overrides)
 
-    def folder(key: str) -> Path:
-        typed = any(a.partition("=")[0].strip() in (key, f"{key}.path") for a in assignments)
-        return Path() if typed else path.parent
+    typed = {override.partition("=")[0].strip() for override in overrides}
+
+    def folder(*keys: str) -> Path:
+        """Return what a path is relative to: where it was written, under any of these keys."""
+        return Path() if typed.intersection(keys) else path.parent
 
     settings = Settings.check({k: v for k, v in content.items() if k in Settings.model_fields})
     files = (folder("plugins") / reading.typed_path(name) for name in settings.plugins)
-    plugins = tuple(dict.fromkeys(map(catalogue.Plugin.read, files)))
-    algorithms, distances = catalogue.algorithms(plugins), catalogue.distances(plugins)
-    known = _axis_names([*algorithms.values(), *distances.values()])
-    _refuse_unknown(content, [*known, *Settings.model_fields])
-    chosen = [distances[name] for name in _pick("distance", list(settings.distances), distances)]
+    plugins = tuple(dict.fromkeys(map(Plugin.read, files)))
+    distances = _distances(settings, plugins)
+    occlusions: dict[str, Occlusion] = {}
+    for name, entry in settings.occlusions.items():
+        where = folder("occlusions", f"occlusions.{name}", f"occlusions.{name}.fill")
+        _add_conditions(occlusions, name, entry, where, plugins)
 
     sources: dict[str, Source] = {}
-    blocks: list[Block] = []
+    grid = []
+    shared = {key: value for key, value in content.items() if key not in Settings.model_fields}
+    shared = {"dataset": list(in_memory or ["digits"]), "algorithm": "nmfsc", **shared}
     for entry in axes.entries("grid", settings.grid):
-        _refuse_unknown(entry, known, " in a grid block")
-        given = {"dataset": "digits", "algorithm": "nmfsc", **content, **entry}
-        given |= {axis: [] for axis in FIXED_AXES if axis in given and given[axis] is None}
-        datasets = _datasets(given["dataset"], folder("dataset"), sources)
-        for name in _pick("algorithm", given["algorithm"], algorithms):
-            blocks.append(_block(datasets, algorithms[name], chosen, given))
-        _check_unused(given, [*algorithms.values(), *distances.values()])
-    names = tuple(metric_word(distance.name) for distance in chosen)
-    return Config(settings, plugins, names, _occlusions(settings), sources, tuple(blocks))
+        given = blocks.merge(shared, entry, plugins)
+        where = folder("dataset", "dataset.path")
+        given["dataset"] = _datasets(given["dataset"], where, in_memory, sources)
+        grid.append(given)
+    for name in (in_memory or {}).keys() - _arrays_used(sources, in_memory or {}):
+        raise InputError(f"the config doesn't use the arrays {name!r}; name them as its dataset")
+
+    test_sets = [name for found in sources.values() for name, _ in found.tests]
+    objective, measures = read_objective(settings, plugins, occlusions, distances, test_sets)
+    found = blocks.expand(grid, distances, occlusions, plugins)
+    return Config(settings, plugins, distances, measures, occlusions, objective, sources, found)
 
 
-def _axis_names(methods: Sequence[Algorithm | Distance]) -> list[str]:
-    for method in methods:
-        for name in RESERVED & set(method.parameters):
-            raise InputError(f"{method.name} can't call a parameter {name!r}; that name is taken")
-    return [*FIXED_AXES, *(name for method in methods for name in method.parameters)]
+def _distances(settings: Settings, plugins: tuple[Plugin, ...]) -> tuple[str, ...]:
+    chosen = []
+    if settings.distances or not settings.classifiers:
+        chosen += axes.pick("distance", list(settings.distances), catalogue.recognisers(plugins))
+    if settings.classifiers:
+        chosen += axes.pick(
+            "classifier", list(settings.classifiers), catalogue.classifiers(plugins)
+        )
+    if names.CLUSTERS in chosen:
+        raise InputError(f"the name {names.CLUSTERS!r} is taken by the measures of clustering")
+    return tuple(dict.fromkeys(map(metric_word, chosen)))
 
 
-def _refuse_unknown(content: Mapping[str, Any], known: Sequence[str], where: str = "") -> None:
-    for key in content:
-        if key not in known:
-            raise unknown(f"key{where}", key, set(known))
+def _add_conditions(
+    occlusions: dict[str, Occlusion],
+    name: str,
+    entry: Mapping[str, Any],
+    folder: Path,
+    plugins: tuple[Plugin, ...],
+) -> None:
+    if name.lower() == names.CLEAN:
+        raise InputError("occlusions: `clean` is always there; give this condition another name")
+    try:
+        values = {key: axes.numbers(value) for key, value in entry.items()}
+        found = conditions.parse(name, values, folder, plugins)
+    except InputError as error:
+        raise InputError(f"occlusions.{name}: {error}") from None
+    for twice in found.keys() & occlusions.keys():
+        raise InputError(f"occlusions: two conditions are called {twice!r}; rename one")
+    occlusions |= {metric_word(key): occlusion for key, occlusion in found.items()}
+    if len(occlusions) > MAX_CONDITIONS:
+        raise InputError(f"occlusions: the limit is {MAX_CONDITIONS} conditions")
 
 
-def _pick(kind: str, given: Any, known: Mapping[str, object]) -> list[str]:
-    choice = Choice(tuple(known))
-    return list(dict.fromkeys(str(choice.check(kind, e or "")) for e in axes.entries(kind, given)))
-
-
-def _datasets(given: Any, folder: Path, sources: dict[str, Source]) -> tuple[str, ...]:
-    found = [source(entry, folder) for entry in axes.entries("dataset", given)]
+def _datasets(
+    given: Any, folder: Path, in_memory: Arrays | None, sources: dict[str, Source]
+) -> tuple[str, ...]:
+    found = [source(entry, folder, in_memory) for entry in axes.entries("dataset", given)]
     for one in found:
         if sources.setdefault(one.name, one) != one:
             raise InputError(
@@ -108,46 +132,6 @@ def _datasets(given: Any, folder: Path, sources: dict[str, Source]) -> tuple[str
     return tuple(dict.fromkeys(one.name for one in found))
 
 
-def _block(
-    datasets: tuple[str, ...],
-    algorithm: Algorithm,
-    distances: Sequence[Distance],
-    given: Mapping[str, Any],
-) -> Block:
-    parameters = {"r": axes.COMMON["r"], **algorithm.parameters}
-    for distance in distances:
-        parameters |= distance.parameters
-    parameters |= axes.COMMON
-    values = {name: axes.values(name, p, given.get(name)) for name, p in parameters.items()}
-    if not algorithm.ranked:  # Without a basis there is no rank, and nothing to project on.
-        del values["r"]
-        values["projection"] = ("orthogonal",)
-    return Block({"dataset": datasets, "algorithm": (algorithm.name,), **values}, parameters)
-
-
-def _check_unused(given: Mapping[str, Any], methods: Sequence[Algorithm | Distance]) -> None:
-    """A value that no method at all would take is a mistake, even where this block ignores it."""
-    for name, value in given.items():
-        faults = []
-        parameters = {m.parameters[name] for m in methods if name in m.parameters}
-        for parameter in parameters:
-            try:
-                axes.values(name, parameter, value)
-            except InputError as fault:
-                faults.append(fault)
-        if faults and len(faults) == len(parameters):
-            raise faults[0]
-
-
-def _occlusions(settings: Settings) -> dict[str, Occlusion]:
-    occlusions = {}
-    for name, entry in settings.occlusions.items():
-        if name.lower() == "clean":
-            raise InputError(
-                "occlusions: `clean` is always there; give this condition another name"
-            )
-        try:
-            occlusions[name] = Occlusion.parse({k: axes.numbers(v) for k, v in entry.items()})
-        except InputError as error:
-            raise InputError(f"occlusions.{name}: {error}") from None
-    return occlusions
+def _arrays_used(sources: Mapping[str, Source], in_memory: Arrays) -> set[str]:
+    used = [one.arrays for one in sources.values()]
+    return {name for name, arrays in in_memory.items() if any(arrays is other for other in used)}

@@ -1,18 +1,20 @@
 """Turn a config file and KEY=VALUE overrides into one mapping, still unchecked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
+from study.config.schema import listed
 from study.system.packages import ROOT
 from tasks.errors import InputError, unknown
 
 MAX_BYTES = 1_000_000
 MAX_NODES = 500_000
 SHIPPED = {path.stem: path for path in (ROOT / "configs").glob("*.yaml")}
+_PLAIN_TAGS = (":int", ":float", ":bool")
 
 
 class _Loader(yaml.SafeLoader):
@@ -36,6 +38,14 @@ class _Loader(yaml.SafeLoader):
             if (seen := seen + 1) + len(waiting) > MAX_NODES:
                 raise yaml.YAMLError(f"it holds more than {MAX_NODES:,} values")
         return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag.rpartition(":")[2] not in ("str", "null", "seq", "map"):
+            problem = f"leave out the tag {node.tag.replace('tag:yaml.org,2002:', '!!')}"
+            if not isinstance(node, yaml.ScalarNode) or not node.tag.endswith(_PLAIN_TAGS):
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+            return node.value
+        return super().construct_object(node, deep)
 
 
 def _refuse_repeats(keys: list[yaml.Node]) -> None:
@@ -61,6 +71,19 @@ def parse(text: str | bytes, origin: str) -> Any:
         raise InputError(f"{origin}: {error.reason}; save it as UTF-8 text") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{origin}: {error}") from None
+
+
+def as_text(value: Any) -> Any:
+    """Spell a config that was built in Python as one that was read from YAML."""
+    if isinstance(value, Mapping):
+        return {str(key): as_text(inner) for key, inner in value.items()}
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        if len(value) > MAX_NODES:
+            raise InputError(f"the config holds more than {MAX_NODES:,} values")
+        return [as_text(inner) for inner in value]
+    return None if value is None else str(value)
 
 
 def typed_path(text: str) -> Path:
@@ -104,20 +127,28 @@ def override(content: dict[str, Any], assignments: Sequence[str]) -> dict[str, A
         if key in seen:
             raise InputError(f"the key {key!r} is repeated on the command line")
         seen.add(key)
-        path = key.split(".")
-        content = _replace(content, path, parse(text, assignment))
+        path, value = key.split("."), parse(text, assignment)
+        content = _replace(content, path, value)
         if isinstance(content.get("grid"), list):
-            content["grid"] = [
-                {k: v for k, v in block.items() if k != path[0]}
-                if isinstance(block, dict)
-                else block
-                for block in content["grid"]
-            ]
+            content["grid"] = [_in_block(block, path, value) for block in content["grid"]]
     return content
+
+
+def _in_block(block: Any, path: list[str], value: Any) -> Any:
+    if not isinstance(block, dict) or path[0] not in block:
+        return block
+    if path[0] == "dataset" and len(path) > 1:
+        return _replace(block, path, value)
+    return {key: inner for key, inner in block.items() if key != path[0]}
 
 
 def _replace(content: Any, path: list[str], value: Any) -> Any:
     key, *deeper = path
+    if (
+        key == "dataset" and deeper and content and key in content
+    ):  # A key goes inside each dataset, and a name is its path.
+        long = [e if isinstance(e, dict) else {"path": e} for e in listed(content[key])]
+        return {**content, key: [_replace(entry, deeper, value) for entry in long]}
     if not isinstance(content, dict | None):
         raise InputError(f"cannot set {key!r} inside {content!r}; give the whole value")
     content = content or {}

@@ -83,7 +83,7 @@ class Range(Section):
     log: bool = False
 
     def __str__(self) -> str:
-        return f"{self.low:g}..{self.high:g}"
+        return f"{self.low:g}..{self.high:g}{' (log)' if self.log else ''}"
 
 
 class SearchSettings(Section):
@@ -97,9 +97,9 @@ class SearchSettings(Section):
 class Settings(Section):
     name: Annotated[str, AfterValidator(folder_name)]
     distances: Words = ("euclidean", "diffusion", "riemannian", "arc")
-    occlusions: dict[Annotated[str, AfterValidator(metric_word)], dict[str, Any]] = Field(
-        max_length=100
-    )
+    classifiers: Words = ()
+    measures: Words = ()
+    occlusions: dict[Annotated[str, AfterValidator(metric_word)], dict[str, Any]]
     grid: list[dict[str, Any]] = Field(default=[{}])
     search: SearchSettings = SearchSettings()
     plugins: Words = ()

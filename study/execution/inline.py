@@ -10,8 +10,8 @@ from contextlib import suppress
 from threadpoolctl import threadpool_limits
 
 from study.execution import worker
+from study.planning.jobs import Outcome
 from study.planning.schedule import Schedule
-from study.tracking.records import Outcome
 from tasks import identity, trial
 from tasks.data.dataset import Dataset
 from tasks.trial import Result

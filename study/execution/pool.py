@@ -11,12 +11,11 @@ from study.execution.cluster.actors import ActorPool
 from study.execution.cluster.memory import Budget, least_need
 from study.execution.cluster.messages import Event
 from study.execution.inline import InlinePool
+from study.planning.jobs import Outcome
 from study.planning.plan import Plan
 from study.planning.schedule import Schedule
-from study.tracking.records import Outcome
 from tasks.data.dataset import Dataset
 from tasks.system import cores
-from tasks.warming import Uses
 
 
 class Pool(Protocol):
@@ -55,7 +54,7 @@ def open_pool(
 
     Any thread may open a pool, and the process is left as it was found.
     """
-    time_limit, uses = plan.config.settings.time_limit, Uses()
+    time_limit, uses = plan.config.settings.time_limit, plan.uses
     if resources.workers == 0:
         yield InlinePool(datasets, uses, time_limit, announce)
         return

@@ -1,70 +1,105 @@
-"""Run a plan: load the data, replay what is stored, and compute and log the rest."""
+"""Run a plan: replay what is stored, and compute and log the rest."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from study.cli import terminal
 from study.execution.pool import Pool, Resources, open_pool
+from study.planning.design import Design
 from study.planning.plan import Plan
 from study.planning.schedule import Schedule
 from study.system import interrupts
-from study.tracking import database
-from study.tracking.records import Manifest
-from study.tracking.views import experiment_tags
-from tasks.data import sources
-from tasks.data.dataset import Dataset
+from study.tracking import bookmarks
+from study.tracking.facts import describe_launch
 from tasks.errors import InputError
-from tasks.identity import digest
 
 if TYPE_CHECKING:
+    from study.results.results import Results
     from study.tracking.writer import Writer
 
 
-def run(
-    plan: Plan, out: Path, data_dir: Path | None, uri: str | None, resources: Resources
-) -> bool:
-    """Run what is missing and publish the results. Return whether no trial failed."""
-    name = plan.config.settings.name
-    datasets = _load_datasets(plan, data_dir)
-    with exclusive(out / name), ExitStack() as store, ExitStack() as working:
-        progress = working.enter_context(terminal.Progress(len(plan)))
-        pool = None
-        if not (uri or (out / database.DATABASE).exists()):  # There is nothing to reuse.
-            with database.being_created(out):
-                pool = working.enter_context(
-                    open_pool(plan, datasets, resources, plan.width, terminal.say)
-                )
+@dataclass(frozen=True)
+class Destination:
+    """Where a launch is recorded. With `upload`, images may go to a store outside `out`."""
 
-        from study.cli import publish
-        from study.results import (
-            gathering as results,  # Importing MLflow overlaps the workers' start.
-        )
+    out: Path
+    uri: str | None
+    upload: bool = False
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """What a launch tells its caller as it goes."""
+
+    announce: Callable[[str], None]
+    begun: Callable[[Schedule, int], None]
+    progressed: Callable[[Schedule, int], None]
+    interrupted: Callable[["Results"], None]
+
+
+def run(plan: Plan, design: Design, to: Destination, on: Resources, watcher: Watcher) -> "Results":
+    """Run what is missing. The caller holds the study's folder, with `exclusive`."""
+    config, launch = plan.config, describe_launch(plan, design)
+    name = config.settings.name
+    with ExitStack() as connected, ExitStack() as working:
+
+        def start(width: int) -> Pool:
+            pool = open_pool(plan, design.datasets, on, width, watcher.announce)
+            return working.enter_context(pool)
+
+        # A new plan has work to do, so its workers start while MLflow loads, which takes seconds.
+        last = bookmarks.read(to.out, name)
+        pool = None if last and last.launch == launch.id else start(plan.width)
+
+        from study.results.results import Results
+        from study.tracking import announcing
         from study.tracking.connection import FAULTS, connect
+        from study.tracking.experiments import open_study
+        from study.tracking.store import Store
         from study.tracking.writer import Writer
 
-        writer = Writer(store.enter_context(connect(out, uri, create=True)), name, terminal.say)
-        schedule = _begin(plan, datasets, writer)
+        opening = connect(to.out, to.uri, create=True, announce=watcher.announce)
+        connection = connected.enter_context(opening)
+        store = Store(connection, open_study(connection, name))
+        writer = Writer(store, launch, watcher.announce, to.upload)
+        finished = {id: r.metrics for id, r in writer.records.items() if not r.cause}
+        schedule = Schedule(plan, design, finished, writer.shelf.recall)
+        _note_searches(schedule, writer)
+        writer.flush()
+        announcing.begin(store, launch, config, design.datasets, upload=to.upload)
+        watcher.begun(schedule, sum(fit in writer.shelf for fit in schedule.fits))
         try:
             if not schedule.done:
-                pool = pool or working.enter_context(
-                    open_pool(plan, datasets, resources, schedule.width, terminal.say)
-                )
-                _drive(schedule, pool, writer, progress)
+                _drive(schedule, pool or start(schedule.width), writer, watcher)
         except KeyboardInterrupt:
-            with suppress(*FAULTS):  # The store may be what it was waiting for.
-                results.save_table(results.gather(writer.store, writer.records), out / name)
+            with suppress(InputError, *FAULTS):  # The store may be what it was waiting for.
+                watcher.interrupted(Results(store, launch, writer.records, config.plugins))
             raise
-        progress.stop()
-        with ThreadPoolExecutor(1) as thread:  # Ray takes a second to stop.
-            stopped = thread.submit(working.close)
-            publish.publish(writer.store, writer.records)
-            stopped.result()
-    return not schedule.failed
+        results = Results(store, launch, writer.records, config.plugins)
+        if to.upload:
+            announcing.upload_factors(store, (writer.records[id] for id in results.table["trial"]))
+        return results
+
+
+def rehearse(plan: Plan, design: Design, to: Destination, watcher: Watcher) -> None:
+    """Tell the watcher how a launch would begin, and change nothing."""
+    describe_launch(plan, design)
+    if not (to.uri or (to.out / "mlflow.db").exists()):
+        return watcher.begun(Schedule(plan, design, {}), 0)
+
+    from study.tracking.connection import connect
+    from study.tracking.experiments import existing_study
+    from study.tracking.store import Store
+
+    with connect(to.out, to.uri, announce=watcher.announce) as connection:
+        experiment = existing_study(connection, plan.config.settings.name)
+        records = Store(connection, experiment).records() if experiment else {}
+    schedule = Schedule(plan, design, {id: r.metrics for id, r in records.items() if not r.cause})
+    return watcher.begun(schedule, len(schedule.fits & {record.fit for record in records.values()}))
 
 
 @contextmanager
@@ -81,62 +116,22 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
 
 
-def _load_datasets(plan: Plan, data_dir: Path | None) -> dict[str, Dataset]:
-    """Load each dataset once, and check that those with a search can spare validation images."""
-    datasets = {
-        name: sources.load(source, data_dir, terminal.say)
-        for name, source in plan.config.sources.items()
-    }
-    share = plan.config.settings.search.validation_share
-    for name, seed in {cell.axes["dataset"]: cell.axes["seed"] for cell in plan.cells}.items():
-        datasets[name].hold_out(datasets[name].split(seed).train, share, seed)
-    return datasets
-
-
-def _begin(plan: Plan, datasets: Mapping[str, Dataset], writer: "Writer") -> Schedule:
-    """Find what is left to do, and store the plan."""
-    config = plan.config
-    schedule = Schedule(plan, datasets, writer.records)
-    manifest = Manifest(
-        planned=len(plan),
-        grid=schedule.grid,
-        cells={id: list(search.cell.ranges) for id, search in schedule.searches.items()},
-        datasets={name: digest(name, dataset.digest) for name, dataset in datasets.items()},
-        distances=list(config.distances),
-        occlusions={name: occlusion.spec() for name, occlusion in config.occlusions.items()},
-        objective=plan.objective,
-        report=config.settings.report,
-    )
-    axes = [a for block in config.blocks for a, values in block.values.items() if values != (None,)]
-    tags = experiment_tags(
-        axes=list(dict.fromkeys(axes)),
-        conditions=["clean", *config.occlusions],
-        distances=config.distances,
-        objective=plan.objective,
-    )
-    _note_searches(schedule, writer)
-    writer.begin(manifest, datasets, tags)
-    total, left = terminal.count(len(plan), "trial"), len(plan) - schedule.reused
-    terminal.say(f"{config.settings.name}: {total}, {schedule.reused:,} reused, {left:,} to run")
-    return schedule
-
-
-def _drive(schedule: Schedule, pool: Pool, writer: "Writer", progress: terminal.Progress) -> None:
-    """Run the schedule to its end. Workers get their next jobs before the last ones are logged."""
+def _drive(schedule: Schedule, pool: Pool, writer: "Writer", watcher: Watcher) -> None:
+    """Run the schedule to its end. Workers get their next jobs before the last ones are stored."""
     pool.feed(schedule)
-    while not (schedule.done or schedule.hopeless):
+    while not (schedule.done or schedule.abandoned):
         outcomes = pool.collect()
         with interrupts.deferred():
             for outcome in outcomes:
-                schedule.complete(outcome.job, outcome.result.metrics)
-            pool.feed(schedule)
-            for outcome in outcomes:
                 search = schedule.searches.get(outcome.job.cell or "")
                 writer.log(outcome, search.cell.axes if search else None)
+                schedule.complete(outcome.job, outcome.result.metrics)
             _note_searches(schedule, writer)
-        progress.show(schedule, pool.workers)
+            pool.feed(schedule)
+            writer.flush()
+        watcher.progressed(schedule, pool.workers)
     if not schedule.done:
-        terminal.say("Stopped early, since every trial so far has failed.", "bold red")
+        watcher.announce("Stopped early, since every trial so far has failed.")
 
 
 def _note_searches(schedule: Schedule, writer: "Writer") -> None:

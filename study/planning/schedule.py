@@ -2,66 +2,63 @@
 
 import heapq
 import itertools
-from collections import Counter
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from study.config.schema import Range
-from study.planning.plan import Cell, Plan, Point
-from study.tracking.records import Job, Record
-from tasks.data.dataset import Dataset
-from tasks.identity import identify
-from tasks.methods import catalogue
-from tasks.trial import Trial, Validation
+from study.planning.design import Design
+from study.planning.jobs import Job
+from study.planning.plan import Plan
+from study.planning.search import Metrics, Search
+from tasks.steps import Trial
+from tasks.trial import Task
 
-Metrics = Mapping[str, float]  # Empty for a failed trial.
 GIVE_UP_AFTER = 10
 
-
-@dataclass
-class Search:
-    """A cell's search under way. `trials` are the identities of the jobs it has asked for."""
-
-    cell: Cell
-    batches: Generator[list[Job], list[Metrics], None]
-    trials: list[str] = field(default_factory=list)
-    batch: dict[str, Metrics | None] = field(default_factory=dict)
-    ended: bool = False
+Entry = tuple[float, int, Job]
 
 
 class Schedule:
     """The jobs that are ready to run, longest first.
 
-    A search goes on to its next batch when the whole of the last one has ended, so its points
-    depend neither on the number of workers nor on the order in which they finish.
+    A job that needs a step which another is computing waits for that one, so no step runs twice.
+
+    Args:
+        finished: The metrics of the stored trials, by identity.
+        recall: Returns a trial's task, with what is known of its steps.
+
+    Attributes:
+        changed: The searches whose lists of trials have grown. The caller clears it.
+        fits: The fits that the trials offered so far need, without those of reused trials.
     """
 
     def __init__(
-        self, plan: Plan, datasets: Mapping[str, Dataset], stored: Mapping[str, Record]
+        self,
+        plan: Plan,
+        design: Design,
+        finished: Mapping[str, Metrics],
+        recall: Callable[[Trial], Task] = Task,
     ) -> None:
-        self._plan, self._datasets = plan, datasets
-        self._settings = plan.config.settings.search
-        self._validation = Validation(self._settings.validation_share, self._settings.repeats)
-        self._finished = {id: r.metrics for id, r in stored.items() if r.cause is None}
-        self._ready: list[tuple[float, int, Job]] = []
+        self._design, self._finished, self._recall = design, finished, recall
+        self._batch = plan.config.settings.search.batch
+        self._ready: list[Entry] = []
         self._order = itertools.count()
+        self._computing: defaultdict[str, dict[str, set[str]]] = defaultdict(dict)
+        self._waiting: defaultdict[str, list[Entry]] = defaultdict(list)
         self._suspects: Counter[tuple[str, Any]] = Counter()
         self._open = 0
+        self._cost_left = 0.0
         self.reused = self.succeeded = self.failed = 0
-        self.cost_left = 0.0
         self.changed: set[str] = set()
-        """The searches whose lists of trials have grown. The caller clears it."""
+        self.fits: set[str] = set()
 
-        jobs = [self._job(point) for point in plan.grid]
-        self.grid = [job.id for job in jobs]
-        for job in jobs:
+        for job in map(design.job, plan.grid):
             self._offer(job, job.cost)
-        self.searches: dict[str, Search] = {}
-        for cell in plan.cells:
-            id = self._job(cell.axes, "search", plan.objective, self._settings.batch).id
-            self.searches[id] = Search(cell, self._batches(cell, id))
-            self._advance(id)
+        searches = (Search(cell, design) for cell in plan.cells)
+        self.searches = {search.id: search for search in searches}
+        for search in self.searches.values():
+            self._advance(search)
 
     @property
     def done(self) -> bool:
@@ -71,41 +68,51 @@ class Schedule:
     def width(self) -> int:
         """How many workers the rest of the plan can use."""
         spare = sum(
-            max(0, self._settings.batch - list(search.batch.values()).count(None))
+            max(0, min(self._batch, search.left - 1) - list(search.batch.values()).count(None))
             for search in self.searches.values()
-            if len(search.trials) < self._settings.trials
         )
         return self._open + spare
 
     @property
     def work_left(self) -> float:
         """The cost of all that has not ended, the searches' later batches included."""
-        return self.cost_left + sum(
-            (self._plan.trials_per_cell - len(search.trials)) * self._cost(search.cell.axes)
-            for search in self.searches.values()
-            if not search.ended
+        return self._cost_left + sum(
+            search.left * self._design.cost(search.cell.axes) for search in self.searches.values()
         )
 
     @property
-    def hopeless(self) -> bool:
+    def abandoned(self) -> bool:
         """Whether the rest is given up, and no running trial can change that."""
         return self._giving_up and 0 < self._open == len(self._ready)
 
     def take(self) -> Job | None:
         """Hand out the next job, if one is ready."""
-        if not self._ready or self._giving_up:
-            return None
-        if self._all_failed:  # Look for one that works: the shortest, and least like the failures.
-            entry = min(self._ready, key=lambda e: (self._suspicion(e[2]), e[2].cost))
-            self._ready.remove(entry)
-            heapq.heapify(self._ready)
-            return entry[2]
-        return heapq.heappop(self._ready)[2]
+        while self._ready and not self._giving_up:
+            entry = self._pop()
+            job = entry[2]
+            fit, scores = job.trial.fit.id, {step.id for step in job.trial.scores}
+            running = self._computing.get(fit, {})
+            ahead = next((id for id, steps in running.items() if steps & {fit, *scores}), None)
+            if ahead:
+                self._waiting[ahead].append(entry)
+                continue
+            task = self._recall(job.trial)
+            missing = scores - task.scores.keys()
+            fitting = {fit} if missing and task.factors is None else set()
+            self._computing[fit][job.id] = missing | fitting
+            return replace(job, task=task)
+        return None
 
     def complete(self, job: Job, metrics: Metrics) -> None:
-        """Take note that a job has ended."""
+        """Take note that a job has ended. By now, `recall` must know the steps that it computed."""
         self._open -= 1
-        self.cost_left -= job.cost
+        self._cost_left -= job.cost
+        running = self._computing[job.trial.fit.id]
+        del running[job.id]
+        if not running:
+            del self._computing[job.trial.fit.id]
+        for entry in self._waiting.pop(job.id, []):
+            heapq.heappush(self._ready, entry)
         if metrics:
             self.succeeded += 1
         else:
@@ -113,7 +120,7 @@ class Schedule:
             self._suspects.update([_kind(job), *job.trial.axes.items()])
         if job.cell:
             self.searches[job.cell].batch[job.id] = metrics
-            self._advance(job.cell)
+            self._advance(self.searches[job.cell])
 
     @property
     def _all_failed(self) -> bool:
@@ -125,6 +132,15 @@ class Schedule:
         enough = self._all_failed and self.failed >= GIVE_UP_AFTER
         return enough and all(self._suspects[_kind(job)] for *_, job in self._ready)
 
+    def _pop(self) -> Entry:
+        if not self._all_failed:
+            return heapq.heappop(self._ready)
+        # Look for one that works: the least like the failures, and then the shortest.
+        entry = min(self._ready, key=lambda entry: (self._suspicion(entry[2]), entry[2].cost))
+        self._ready.remove(entry)
+        heapq.heapify(self._ready)
+        return entry
+
     def _suspicion(self, job: Job) -> tuple[bool, int]:
         alike = sum(self._suspects[pair] for pair in job.trial.axes.items())
         return self._suspects[_kind(job)] > 0, alike
@@ -134,66 +150,18 @@ class Schedule:
             self.reused += 1
             return self._finished[job.id]
         self._open += 1
-        self.cost_left += job.cost
+        self._cost_left += job.cost
+        self.fits.add(job.trial.fit.id)
         heapq.heappush(self._ready, (-urgency, next(self._order), job))
         return None
 
-    def _advance(self, id: str) -> None:
-        search = self.searches[id]
-        while None not in search.batch.values():
-            told: Any = list(search.batch.values()) or None
-            try:
-                jobs = search.batches.send(told)
-            except StopIteration:
-                search.ended = True
-                return
-            search.trials += [job.id for job in jobs]
-            self.changed.add(id)
+    def _advance(self, search: Search) -> None:
+        while None not in search.batch.values() and (jobs := search.advance()):
+            self.changed.add(search.id)
             # A search's batches run one after another, so it is as long as all of them together.
-            rounds = 1 + (self._plan.trials_per_cell - len(search.trials)) / self._settings.batch
+            rounds = 1 + search.left / self._batch
             search.batch = {job.id: self._offer(job, job.cost * rounds) for job in jobs}
-
-    def _batches(self, cell: Cell, id: str) -> Generator[list[Job], list[Metrics], None]:
-        """Yield each batch of a search and be sent its metrics. The last is the winner's refit."""
-        from study.planning.sampler import Sampler  # A study without ranges never imports Optuna.
-
-        sampler, objective = Sampler(cell), f"val/{self._plan.objective}"
-        points: list[Point] = []
-        results: list[Metrics] = []
-        while left := self._settings.trials - len(points):
-            first = len(points)
-            points += [{**cell.axes, **p} for p in sampler.ask(min(left, self._settings.batch))]
-            numbers = range(first, len(points))
-            results += yield [self._search_job(points[k], "search", id, k) for k in numbers]
-            sampler.tell([results[k].get(objective) for k in numbers])
-        if finished := [k for k, metrics in enumerate(results) if metrics]:
-            best = max(finished, key=lambda k: results[k][objective])
-            rates = {name: rate for name, rate in results[best].items() if name.startswith("val/")}
-            yield [self._search_job(points[best], "best", id, best, rates)]
-
-    def _search_job(
-        self, point: Point, stage: str, cell: str, number: int, rates: Metrics | None = None
-    ) -> Job:
-        job = self._job(point, stage, cell, number)
-        return Job(job.id, job.trial, job.cost, stage, cell, number, rates or {})
-
-    def _job(self, point: Point, stage: str = "grid", *context: object) -> Job:
-        config = self._plan.config
-        validation = self._validation if stage == "search" else None
-        algorithm = catalogue.algorithms(config.plugins)[point["algorithm"]]
-        distances = [catalogue.distances(config.plugins)[name] for name in config.distances]
-        plugins = catalogue.defining(config.plugins, [algorithm, *distances])
-        trial = Trial(point, config.distances, config.occlusions, validation, plugins)
-        id = identify(trial, self._datasets[point["dataset"]].digest, stage, *context)
-        return Job(id, trial, self._cost(point))
-
-    def _cost(self, point: Point) -> float:
-        """A sweep multiplies pixels by images by r, and recognition compares pairs of images."""
-        count, height, width = self._datasets[point["dataset"]].images.shape
-        r = point["r"].high if isinstance(point.get("r"), Range) else point.get("r", 1)
-        effort = 10 if point.get("solver") == "gradient" else 1
-        return (r + 10) * (height * width + r) * min(count, 3000) * effort
 
 
 def _kind(job: Job) -> tuple[str, str]:
-    return f"{job.trial.axes['algorithm']} on", job.trial.axes["dataset"]
+    return f"{job.trial.axes['algorithm']} on", job.dataset

@@ -1,60 +1,19 @@
-"""Jobs to run, and what the store holds about a study. Nothing here depends on MLflow."""
+"""What the store holds about a study. Nothing here depends on MLflow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from tasks.trial import Result, Trial
+from tasks import names
+from tasks.errors import InputError
+from tasks.names import Metric
 
-FORMAT = 1
-"""The version of the stored study: its runs' tags, their artifacts and the manifest."""
-
-CURVE = "error_curve"
-
-LEADING = ("trial", "status", "stage", "dataset", "algorithm", "solver", "r", "s_w", "s_h", "seed")
-MEASURED = ("error", "fit_seconds", "seconds", "iterations", "converged")
-TRAILING = ("cell", "number", "cause", "node", "run_id")
-COLUMNS = (*LEADING, *MEASURED, *TRAILING)
+FORMAT = 2
+"""The version of the stored study: its runs' tags, their artifacts and its launches."""
 
 
-@dataclass(frozen=True)
-class Job:
-    """A trial and its place in the study.
-
-    Attributes:
-        id: The trial's identity.
-        cost: A guess at its duration, in no particular unit.
-        cell: The identity of its search, for the stages `search` and `best`.
-        number: Its place in that search. A `best` job has the winner's number, and `inherits`
-            the winner's validation rates.
-    """
-
-    id: str
-    trial: "Trial"
-    cost: float
-    stage: str = "grid"
-    cell: str | None = None
-    number: int | None = None
-    inherits: Mapping[str, float] = field(default_factory=dict)
-
-    @property
-    def dataset(self) -> str:
-        return self.trial.axes["dataset"]
-
-    @property
-    def task(self) -> "Trial":
-        """What a worker is sent."""
-        return self.trial
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A job that has ended, well or badly, on `node`."""
-
-    job: Job
-    result: "Result"
-    node: str
+class Unavailable(InputError):
+    """Images, or something made from them, are not on this machine."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +22,11 @@ class Record:
 
     Attributes:
         data: The key of its stored dataset.
-        files: The size of each of its artifacts.
+        files: The size of each of its run's artifacts.
         cause: Why it failed, or None if it finished.
+        launch: The launch that ran it. Format 1 has none.
+        fit: The identity of its fit, if it got that far. Format 1 has none.
+        private: The size of each file that stayed under the launch's --out.
     """
 
     id: str
@@ -74,41 +36,113 @@ class Record:
     cell: str | None
     number: int | None
     axes: Mapping[str, Any]
-    distances: list[str]
     data: str
     files: Mapping[str, int]
     node: str
     metrics: Mapping[str, float]
     cause: str | None
+    launch: str | None = None
+    fit: str | None = None
+    private: Mapping[str, int] = field(default_factory=dict)
+
+    def has(self, name: str) -> bool:
+        return name in self.files or name in self.private
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """The last launch's plan, which says which runs make up the study.
+class Condition:
+    """A test set, as an occlusion leaves it.
 
     Attributes:
-        grid: The identities of the grid's trials. Each search lists its own, as it goes.
-        cells: The axes that each search explores, by the search's identity.
-        datasets: The key under which each dataset is stored, by its name.
+        set: The test set's name, or "" for a dataset's only one.
+        occlusion: The occlusion's name, or `clean`.
+        sweep: The entry of the config, where that gave several levels.
+        level: The covered share, where the occlusion has a fixed one.
     """
 
+    description: str
+    set: str = ""
+    occlusion: str = names.CLEAN
+    fill: str | None = None
+    sweep: str | None = None
+    level: float | None = None
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    """What may be said of a dataset without its images, for the study's first seed.
+
+    Attributes:
+        key: What its images are stored under.
+        digest: The same for the same images, labels and rules of splitting.
+        shape: An image's height and width.
+        test: The number of test images under each of its conditions.
+        chance: For each of those, the rate of taking a training image's label at random.
+        redrawn: Whether each seed draws another split.
+        validation: The number of images that a search holds out.
+        tolerance: How far a label may be from the true one and still count as right.
+        note: What must be shown wherever its rates are.
+    """
+
+    key: str
+    digest: str
+    shape: tuple[int, int]
+    classes: int
+    train: int
+    test: dict[str, int]
+    chance: dict[str, float]
+    redrawn: bool
+    validation: int = 0
+    tolerance: int = 0
+    credit: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A launch's plan, which says which runs make up its results. It never changes.
+
+    Attributes:
+        id: A digest of the rest, so launching the same plan again continues the same launch.
+        grid: The identities of the grid's trials. Each search lists its own, as it goes.
+        cells: For each search, by its identity, the range of each axis that it explores.
+        points: How many points each search tries before its refit.
+        distances: The distances and the classifiers.
+        scoring: For each of them, the axis of each of its parameters.
+        measures: For each measure, the recognition rate first, whether it clusters the codes.
+        occlusions: Each occlusion's `spec`.
+        objective: What searches maximise. Its measure and condition also judge the winner.
+        test_set: The test set that judges the winner, if the config named one.
+        fills: The pictures of the occlusions that have any.
+        plugins: The files of its plugins.
+    """
+
+    id: str
     planned: int
     grid: list[str]
-    cells: dict[str, list[str]]
-    datasets: dict[str, str]
+    cells: dict[str, dict[str, str]]
+    points: dict[str, int]
+    datasets: dict[str, DatasetFacts]
     distances: list[str]
+    scoring: dict[str, dict[str, str]]
+    measures: dict[str, bool]
+    conditions: dict[str, Condition]
     occlusions: dict[str, dict[str, Any]]
-    objective: str | None
+    objective: Metric
+    test_set: str
     report: str
+    fills: dict[str, list[str]] = field(default_factory=dict)
+    plugins: list[str] = field(default_factory=list)
 
-
-def describe(axes: Mapping[str, Any]) -> str:
-    """Name a setting for a person: `orl nmfsc r=50 s_w=0.5 seed=0`. Defaults are left out."""
-    silent = {"dataset", "algorithm"}
-    usual = {"solver": "coordinate", "projection": "orthogonal"}
-    parts = [
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in axes.items()
-        if name not in silent and value not in (None, usual.get(name))
-    ]
-    return " ".join([axes["dataset"], axes["algorithm"], *parts])
+    def metrics(self) -> list[Metric]:
+        """Return all that its trials measure, in the order of the columns of results.csv."""
+        sides = {names.TEST: list(self.conditions)}
+        if self.cells:
+            sides[names.VALIDATION] = [names.CLEAN, *self.occlusions]
+        return [
+            Metric(side, measure, condition, distance)
+            for measure, clusters in self.measures.items()
+            for side, conditions in sides.items()
+            for condition in conditions
+            for distance in ([names.CLUSTERS] if clusters else self.distances)
+        ]

@@ -1,50 +1,73 @@
-"""Read a study from MLflow.
+"""Read a study's trials from MLflow.
 
 Besides its runs, a study's experiment has these artifacts of its own:
 
-    study/manifest.json         the last launch's plan
-    study/searches/ID.json      the trials that a search has asked for
-    study/datasets/KEY.npz      the prepared images, for the report and for exported models
+    study/launches/ID/plan.json             a launch's plan
+    study/launches/ID/searches/CELL.json    the trials that a search has asked for
+    study/launches/ID/plugins/N/            each plugin's files
+    study/launches/ID/fills/NAME/           an occlusion's pictures      (private)
+    study/datasets/KEY.npz                  the prepared images          (private)
+
+Private files, among them each run's factors, are artifacts only where those lie under --out or the
+user asks. Otherwise they have the same paths under OUT/mlartifacts/private.
 """
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from mlflow.entities import Experiment, Run
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-from study.tracking.connection import Connection, without_password
-from study.tracking.files import Content, intact, read
-from study.tracking.records import Manifest, Record
-from study.tracking.views import link
+from study.tracking import database, experiments, files, isolation
+from study.tracking.connection import Connection, explained
+from study.tracking.files import Content
+from study.tracking.records import Record, Unavailable
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 
+with isolation.importing():
+    from mlflow.entities import Experiment, Run
+    from mlflow.exceptions import MlflowException
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
 TRIAL_TAG, SEARCH_TAG, DESCRIPTION_TAG = "study.trial", "study.search", "study.description"
 NODE_TAG, CAUSE_TAG = "node", "cause"
-MANIFEST, SEARCHES, DATASETS = "study/manifest.json", "study/searches", "study/datasets"
+DATASETS = "study/datasets"
 PAGE = 1000
 
 
 class Store:
-    """A study's experiment."""
+    """A study's experiment.
+
+    Attributes:
+        private: The folder of the files that don't leave this machine.
+        at_home: Whether the experiment's artifacts lie under --out.
+        datasets: Those that have been read, by their keys.
+    """
 
     def __init__(self, connection: Connection, experiment: Experiment) -> None:
         self.connection, self.experiment = connection, experiment
-        self.client = connection.client
+        self.client, self.name = connection.client, experiments.study_name(connection, experiment)
         self.files = self.repository(experiment.artifact_location)
+        root = (connection.out / database.ARTIFACTS).resolve()
+        self.private = root / "private"
+        folder = files.local_folder(experiment.artifact_location)
+        self.at_home = bool(folder and folder.is_relative_to(root) and not connection.served)
         self.datasets: dict[str, Dataset] = {}
+
+    @contextmanager
+    def using(self) -> Iterator[None]:
+        """Use the store in here, once its connection's block has ended."""
+        uri = None if self.connection.embedded else self.connection.uri
+        with isolation.applied(), explained(self.connection.out, uri):
+            yield
 
     def repository(self, uri: str) -> ArtifactRepository:
         return get_artifact_repository(uri, tracking_uri=self.connection.uri)
 
     def link(self) -> str:
         """Return the address of the study's charts, on its tracking server."""
-        return link(without_password(self.connection.uri), self.experiment.experiment_id)
+        return experiments.link(self.connection, self.experiment)
 
     def runs(self, condition: str = "") -> Iterator[Run]:
         """Yield the runs that aren't deleted, newest first."""
@@ -65,55 +88,90 @@ class Store:
         return records
 
     def keep(self, records: dict[str, Record], run: Run) -> None:
-        """Add a run to `records`, where a finished run counts before any failed one.
-
-        A power cut can leave a finished run with empty files, and such a run doesn't count.
-        """
-        if (record := to_record(run)) and intact(record.artifact_uri, record.files):
+        """Add a run to `records`, where a finished run counts before any failed one."""
+        if (record := to_record(run)) and self._intact(record):
             known = records.setdefault(record.id, record)
             if known.cause and not record.cause:
                 records[record.id] = record
 
     def record(self, run_id: str) -> Record:
         """Return the record of one finished trial."""
-        try:
-            run = self.client.get_run(run_id)
-        except MlflowException as error:
-            if error.get_http_status_code() >= 500:
-                raise
-            run = None
+        with self.using():
+            try:
+                run = self.client.get_run(run_id)
+            except MlflowException as error:
+                if error.get_http_status_code() >= 500:
+                    raise
+                run = None
         if not run or run.info.experiment_id != self.experiment.experiment_id:
-            raise InputError(
-                f"{self.experiment.name} has no run {run_id}; see run_id in results.csv"
-            )
+            raise InputError(f"{self.name} has no run {run_id}; see run_id in results.csv")
         record = to_record(run)
-        if not record or record.cause or not intact(record.artifact_uri, record.files):
+        if not record or record.cause or not self._intact(record):
             raise InputError(f"the run {run_id} is not a finished trial")
         return record
 
-    def manifest(self) -> Manifest:
-        try:
-            return Manifest(**read(self.files, MANIFEST, _json))
-        except (FileNotFoundError, json.JSONDecodeError):
-            raise InputError(
-                f"the store has no plan for {self.experiment.name}; launch the study again, or if "
-                "the store was copied, copy its `mlartifacts` folder too"
-            ) from None
+    def artifact(self, record: Record, name: str) -> bytes:
+        """Return one of a trial's files, or raise Unavailable."""
+        if path := self.path(record, name):
+            return path.read_bytes()
+        what = f"{name} of the run {record.run_id}"
+        return self._fetch(self.repository(record.artifact_uri), name, Path.read_bytes, what)
 
-    def search_trials(self, search: str) -> list[str]:
-        return read(self.files, f"{SEARCHES}/{search}.json", _json)
+    def path(self, record: Record, name: str) -> Path | None:
+        """Return one of a trial's files, if it is whole and on this machine."""
+        if name in record.private:
+            folder, size = self.private / record.run_id, record.private[name]
+        elif name in record.files and (local := files.local_folder(record.artifact_uri)):
+            folder, size = local, record.files[name]
+        else:
+            return None
+        return folder / name if files.intact(folder, {name: size}) else None
+
+    def own_file(self, name: str, reader: Callable[[Path], Content], what: str) -> Content:
+        """Read one of the experiment's own files, or raise Unavailable."""
+        if (self.private / name).is_file():
+            return reader(self.private / name)
+        return self._fetch(self.files, name, reader, what)
 
     def dataset(self, key: str) -> Dataset:
         if key not in self.datasets:
-            self.datasets[key] = read(self.files, f"{DATASETS}/{key}.npz", Dataset.read)
+            name = f"{DATASETS}/{key}.npz"
+            self.datasets[key] = self.own_file(name, Dataset.read, "the study's images")
         return self.datasets[key]
 
-    def artifact(self, record: Record, name: str, reader: Callable[[Path], Content]) -> Content:
-        return read(self.repository(record.artifact_uri), name, reader)
-
     def history(self, record: Record, metric: str) -> dict[int, float]:
-        points = self.client.get_metric_history(record.run_id, metric)
+        with self.using():
+            points = self.client.get_metric_history(record.run_id, metric)
         return dict(sorted((point.step, point.value) for point in points))
+
+    def _intact(self, record: Record) -> bool:
+        """A power cut can leave a finished run with empty files. A server's are taken on trust."""
+        folder = files.local_folder(record.artifact_uri)
+        return not (self.at_home and folder) or files.intact(folder, record.files)
+
+    def _fetch(
+        self,
+        repository: ArtifactRepository,
+        name: str,
+        reader: Callable[[Path], Content],
+        what: str,
+    ) -> Content:
+        with self.using():
+            if holds(repository, name):
+                return files.read(repository, name, reader)
+        remedy = (
+            "launch the study again, or if the store was copied, copy `mlartifacts` too"
+            if self.at_home
+            else "images, and what is made from them, stay under the --out of the launch. "
+            "Give that --out, or launch there again with --upload-images"
+        )
+        raise Unavailable(f"cannot find {what}; {remedy}")
+
+
+def holds(repository: ArtifactRepository, name: str) -> bool:
+    """Return whether there is an artifact of this name, and it is not empty."""
+    listing = repository.list_artifacts(name.rpartition("/")[0] or None)
+    return any(entry.path == name and entry.file_size != 0 for entry in listing)
 
 
 def to_record(run: Run) -> Record | None:
@@ -121,6 +179,8 @@ def to_record(run: Run) -> Record | None:
     tags = run.data.tags
     if TRIAL_TAG not in tags or run.info.status not in ("FINISHED", "FAILED"):
         return None
+    description = json.loads(tags[DESCRIPTION_TAG])
+    description.pop("distances", None)  # Format 1 repeated them here.
     return Record(
         id=tags[TRIAL_TAG],
         run_id=run.info.run_id,
@@ -128,9 +188,5 @@ def to_record(run: Run) -> Record | None:
         node=tags.get(NODE_TAG, ""),
         metrics=run.data.metrics,
         cause=tags.get(CAUSE_TAG, "unknown") if run.info.status == "FAILED" else None,
-        **json.loads(tags[DESCRIPTION_TAG]),
+        **description,
     )
-
-
-def _json(path: Path) -> Any:
-    return json.loads(path.read_bytes())

@@ -4,87 +4,102 @@ import errno
 import json
 import platform
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param, Run
-from mlflow.exceptions import MlflowException
-from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
-
+from study.planning.jobs import Outcome
 from study.system import interrupts
-from study.tracking import files, store
-from study.tracking.connection import FAULTS, Connection, reason
-from study.tracking.experiments import LAUNCHED_TAG, open_study
-from study.tracking.records import CURVE, Manifest, Outcome, Record, describe
-from tasks.data.dataset import Dataset
+from study.tracking import bookmarks, files, isolation, launches, store
+from study.tracking.connection import FAULTS, reason
+from study.tracking.records import Launch, Record, Unavailable
+from study.tracking.shelf import Shelf
+from tasks import artifacts, names
 from tasks.errors import InputError
+
+with isolation.importing():
+    from mlflow.entities import Metric, Param, Run
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 PATIENCE_SECONDS = 900
 PACKAGES = ("nmf-study", "numpy", "scipy", "numba", "ray", "optuna", "mlflow")
+WRITER_TAG = "study.writer"
+_ABANDONED_MS = 24 * 3_600_000  # No launch takes this long over one run.
+_LONGEST_PARAM = 6000
 
 
 class Writer:
-    """The only writer of one study. `records` holds its trials, old and new."""
+    """Writes one launch of a study. Others may be writing theirs to the same store.
 
-    def __init__(self, connection: Connection, name: str, announce: Callable[[str], None]) -> None:
-        self.store = store.Store(connection, open_study(connection, name))
-        self._client, self._id = connection.client, self.store.experiment.experiment_id
-        self._announce = announce
-        self._dataset_keys: Mapping[str, str] = {}
+    Attributes:
+        records: The study's trials, old and new.
+        shelf: Their steps.
+    """
+
+    def __init__(
+        self, study: store.Store, launch: Launch, announce: Callable[[str], None], upload: bool
+    ) -> None:
+        self.store, self.shelf = study, Shelf(study)
+        self._client, self._id = study.client, study.experiment.experiment_id
+        self._announce, self._upload = announce, upload or study.at_home
+        self._writer = bookmarks.writer(study.connection.out)
         self._parents: dict[str, str] = {}
+        self._queue: deque[Callable[[], None]] = deque()
         self.records: dict[str, Record] = {}
+        self._launch = launch
+        self._resumed = launches.LAUNCH_TAG + launch.id in self.store.experiment.tags
+        described = (f"{name}: {found.description}" for name, found in launch.conditions.items())
+        self._params = {
+            "launch": launch.id,
+            "distances": ", ".join(launch.distances)[:_LONGEST_PARAM],
+            "conditions": "; ".join(described)[:_LONGEST_PARAM],
+        }
         self._scan()
 
-    def begin(
-        self, manifest: Manifest, datasets: Mapping[str, Dataset], tags: Mapping[str, str]
-    ) -> None:
-        """Store the plan and its images, and set the experiment's tags."""
-        self._dataset_keys = manifest.datasets
-        held = {entry.path for entry in self.store.files.list_artifacts(store.DATASETS)}
-        for name, dataset in datasets.items():
-            key = manifest.datasets[name]
-            file = f"{store.DATASETS}/{key}.npz"
-            if file not in held or not self._is_current(key, dataset):
-                files.write(self.store.files, {file: dataset.save})
-            self.store.datasets[key] = dataset
-        self._put_json(store.MANIFEST, asdict(manifest))
-        for key, value in {**tags, LAUNCHED_TAG: str(time.time())}.items():
-            if self.store.experiment.tags.get(key) != value:
-                self._client.set_experiment_tag(self._id, key, value)
-
     def note_search(self, search: str, trials: list[str]) -> None:
-        """Store which trials a search has asked for."""
-        self._persist(lambda: self._put_json(f"{store.SEARCHES}/{search}.json", trials))
+        """Queue the list of the trials that a search has asked for."""
+        self._queue.append(partial(self._write_search, search, list(trials)))
 
     def log(self, outcome: Outcome, search_axes: Mapping[str, Any] | None) -> None:
-        """Store a trial. One of a search goes under a run that has the `search_axes`."""
-        self._persist(lambda: self._write(outcome, search_axes))
+        """Queue a trial, whose steps are on the shelf at once.
 
-    def _is_current(self, key: str, dataset: Dataset) -> bool:
-        """Renaming files or classes changes no rate, but it does change a model's labels."""
-        try:
-            stored = self.store.dataset(key)
-        except InputError:
-            return False
-        return (stored.classes, stored.names) == (dataset.classes, dataset.names)
+        One of a search goes under a run that has the `search_axes`.
+        """
+        self.shelf.hold(outcome)
+        self._queue.append(partial(self._write, outcome, search_axes))
+
+    def flush(self) -> None:
+        """Store all that is queued."""
+        while self._queue:
+            self._persist(self._queue.popleft())
 
     def _scan(self, condition: str = "") -> None:
         """Take in the stored runs, and discard those that a killed launch left half written."""
         for run in list(filter(self._take_in, self.store.runs(condition))):
             self._client.set_terminated(run.info.run_id, "KILLED")
             self._client.delete_run(run.info.run_id)
+        for record in self.records.values():
+            self.shelf.add(record)
 
     def _take_in(self, run: Run) -> bool:
         tags = run.data.tags
         if run.info.status in ("RUNNING", "KILLED"):
-            return store.TRIAL_TAG in tags or store.SEARCH_TAG in tags
+            return (store.TRIAL_TAG in tags or store.SEARCH_TAG in tags) and self._is_dead(run)
         if store.SEARCH_TAG in tags:
             self._parents[tags[store.SEARCH_TAG]] = run.info.run_id
         self.store.keep(self.records, run)
         return False
+
+    def _is_dead(self, run: Run) -> bool:
+        """Whether nobody can still be writing this run."""
+        writer, _, created = run.data.tags.get(WRITER_TAG, "").partition(" ")
+        ours = self.store.connection.embedded or writer == self._writer
+        return ours or _now() - int(created or run.info.start_time) > _ABANDONED_MS
 
     def _persist(self, write: Callable[[], None]) -> None:
         """Write, and wait for a store that is away. An interrupt waits for the write instead."""
@@ -114,21 +129,37 @@ class Writer:
             return "locked" in reason(error)
         return getattr(error, "errno", None) != errno.ENOSPC
 
+    def _write_search(self, search: str, trials: list[str]) -> None:
+        if self._resumed:  # The launch may have got further than this before.
+            with suppress(Unavailable):
+                stored = launches.search_trials(self.store, self._launch.id, search)
+                if stored[: len(trials)] == trials:
+                    return
+        name = launches.search_file(self._launch.id, search)
+        files.write(self.store.files, {name: json.dumps(trials).encode()})
+
     def _write(self, outcome: Outcome, search_axes: Mapping[str, Any] | None) -> None:
-        job, result = outcome.job, outcome.result
+        job, result, launch = outcome.job, outcome.result, self._launch
         if (known := self.records.get(job.id)) and not known.cause:
             return
+        fit = job.trial.fit.id if artifacts.DETAILS in result.files else None
+        public: dict[str, bytes | Path] = {**result.files}
+        if fit and artifacts.BASIS not in public:  # Each run is whole without any other.
+            public |= self.shelf.factors(fit, artifacts.FACTORS)
+        kept_back = [] if self._upload else [name for name in artifacts.FACTORS if name in public]
+        private = {name: public.pop(name) for name in kept_back}
         description: dict[str, Any] = {
             "stage": job.stage,
             "cell": job.cell,
             "number": job.number,
             "axes": job.trial.axes,
-            "distances": list(job.trial.distances),
-            "data": self._dataset_keys[job.trial.axes["dataset"]],
-            "files": {name: len(content) for name, content in result.files.items()},
+            "data": launch.datasets[job.dataset].key,
+            "files": _sizes(public),
+            "private": _sizes(private),
+            "launch": launch.id,
+            "fit": fit,
         }
-        tags = {
-            store.TRIAL_TAG: job.id,
+        tags = self._tags(store.TRIAL_TAG, job.id) | {
             store.DESCRIPTION_TAG: json.dumps(description),
             store.NODE_TAG: outcome.node,
             "versions": _versions(),
@@ -141,33 +172,39 @@ class Writer:
         now = _now()
         metrics = {} if cause else {**result.metrics, **job.inherits}
         points = [Metric(name, value, now, 0) for name, value in metrics.items()]
-        points += [Metric(CURVE, error, now, step) for step, error in result.curve.items()]
-        suffix = {"grid": "", "search": f" #{job.number}", "best": " (best)"}[job.stage]
+        points += [Metric(names.CURVE, error, now, step) for step, error in result.curve.items()]
+        params = {**job.trial.axes, "stage": job.stage, **self._params}
+        place = {names.GRID: "", names.SEARCH: f" #{job.number}", names.BEST: " (best)"}[job.stage]
+        name = f"{names.describe(job.trial.axes)}{place} [{launch.id}]"
         started = now - round(1000 * metrics.get("seconds", 0))
 
-        run = self._client.create_run(self._id, started, tags, describe(job.trial.axes) + suffix)
+        run = self._client.create_run(self._id, started, tags, name)
         run_id, uri = run.info.run_id, run.info.artifact_uri
-        self._client.log_batch(run_id, points, _params(job.trial.axes, job.stage))
-        files.write(self.store.repository(uri), result.files)
+        logged = [Param(key, str(value)) for key, value in params.items() if value is not None]
+        self._client.log_batch(run_id, points, logged)
+        files.write_into(self.store.private / run_id, private)
+        files.write(self.store.repository(uri), public)
         self._client.set_terminated(run_id, "FAILED" if cause else "FINISHED", now)
-        self.records[job.id] = Record(
+        self.records[job.id] = record = Record(
             job.id, run_id, uri, node=outcome.node, metrics=metrics, cause=cause, **description
         )
+        self.shelf.add(record)
 
     def _parent(self, search: str, axes: Mapping[str, Any]) -> str:
         if search not in self._parents:
-            tags, name = {store.SEARCH_TAG: search}, f"search: {describe(axes)}"
+            tags = self._tags(store.SEARCH_TAG, search)
+            name = f"search: {names.describe(axes)} [{self._launch.id}]"
             run_id = self._client.create_run(self._id, tags=tags, run_name=name).info.run_id
             self._client.set_terminated(run_id)
             self._parents[search] = run_id
         return self._parents[search]
 
-    def _put_json(self, name: str, content: object) -> None:
-        files.write(self.store.files, {name: json.dumps(content).encode()})
+    def _tags(self, kind: str, id: str) -> dict[str, str]:
+        return {kind: id, WRITER_TAG: f"{self._writer} {_now()}"}
 
 
-def _params(axes: Mapping[str, Any], stage: str) -> list[Param]:
-    return [Param(k, str(v)) for k, v in {**axes, "stage": stage}.items() if v is not None]
+def _sizes(contents: Mapping[str, bytes | Path]) -> dict[str, int]:
+    return {n: c.stat().st_size if isinstance(c, Path) else len(c) for n, c in contents.items()}
 
 
 def _now() -> int:

@@ -16,9 +16,11 @@ class Fit:
         errors: The relative error ‖V − WH‖ / ‖V‖ after each iteration.
         converged: Whether the stopping rule was met before the limit on iterations, or None
             where the algorithm does not say.
+        trust: How far each entry of V was trusted, from 0 to 1, where the loss weighs them.
     """
 
     W: np.ndarray
     H: np.ndarray
     errors: Sequence[float] | np.ndarray = ()
     converged: bool | None = None
+    trust: np.ndarray | None = None

@@ -76,13 +76,15 @@ class Model:
         distance: str,
         projection: str = "orthogonal",
         H: np.ndarray | None = None,
+        images: np.ndarray | None = None,
+        seed: int = 0,
         parameters: Mapping[str, Value] | None = None,
         about: Mapping[str, Any] | None = None,
         plugins: tuple[catalogue.Plugin, ...] = (),
     ) -> "Model":
         """Return the model that matches with the images of `dataset` at the indices `train`."""
         return cls(
-            dataset.images[train],
+            dataset.images[train] if images is None else images,
             dataset.labels[train],
             dataset.classes,
             tuple(dataset.names[index] for index in train),

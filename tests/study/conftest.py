@@ -54,9 +54,9 @@ def empty_store(tmp_path_factory):
 def launch(invoke, small, out, empty_store, monkeypatch):
     """Launch the small study in this process, without drawing its report."""
     from study import launch
-    from study.cli import publish
+    from study.api import publishing
 
-    monkeypatch.setattr(publish, "write_report", lambda results, folder: folder)
+    monkeypatch.setattr(publishing, "write_report", lambda studies, folder: folder, raising=False)
 
     def run(*arguments, out=out, status=0):
         if not out.exists() and "--tracking-uri" not in arguments:

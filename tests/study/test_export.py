@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import study
 from study import export, predict
 from study.tracking import database
 from tasks import Model
 from tasks.data.sources import Source, load
-from tasks.occlusions.conditions import Occlusion
-from tasks.trial import conditions
 from tests import support
 
 SEARCH = "power={low: 0.5, high: 2}"
@@ -35,13 +34,16 @@ def test_the_winner_by_validation_predicts_at_the_logged_rate(
     shutil.rmtree(photos / "train")  # The store is enough.
     said = invoke(export, "small", file := tmp_path / "model.npz", "--out", out)
     refits = support.table(out, "small").query("stage == 'best'")
-    winner = refits.loc[refits["val/occluded/euclidean"].idxmax()]
+    validated = refits[["val/occluded/euclidean", "val/occluded/riemannian"]].stack()
+    row, column = validated.idxmax()
+    winner, distance = refits.loc[row], column.split("/")[-1]
+    assert "Chosen on validation" in said
     assert winner["run_id"] in said
 
     rows = [line.split(",") for line in invoke(predict, file, photos / "test").splitlines()[1:]]
     right = [path.split("/")[-2] == label for path, label, *_ in rows]
     assert len(right) == 90
-    assert np.mean(right) == pytest.approx(winner["rr/clean/euclidean"], abs=1e-12)
+    assert np.mean(right) == pytest.approx(winner[f"rr/clean/{distance}"], abs=1e-12)
 
     mlflow.set_tracking_uri(database.uri(out / "mlflow.db"))
     try:
@@ -58,7 +60,8 @@ def test_any_run_and_distance_give_their_logged_occluded_rate(launch, invoke, ou
     )
     digits = load(Source("digits"), None)
     test = digits.split(0).test
-    hidden = conditions(digits.images[test], {"occluded": Occlusion.parse({})}, 0)["occluded"]
+    results = study.load("small", out=out)
+    hidden = results.shown(results.table["trial"][0], "occluded")
     for row in support.table(out, "small").to_dict("records"):
         for distance in ("l1", "robust"):
             choice = "--run", row["run_id"], "--distance", distance
@@ -90,12 +93,39 @@ def test_it_says_how_to_pick(launch, invoke, out, photos, tmp_path):
 
     launch(f"dataset=[digits, {photos}]")
     assert "(digits, photos); pick one with --dataset" in refusal()
-    assert "--run RUN_ID" in refusal("--dataset", "photos")
     assert "did you mean 'photos'" in refusal("--dataset", "fotos")
     assert "has no run 0123" in refusal("--run", "0123")
-    assert "choose from euclidean, riemannian" in refusal("--distance", "arc")
+    assert "choose from euclidean, riemannian" in refusal("--distance", "arc", "--dataset", "photos")
     assert not (tmp_path / "model.npz").exists()
 
     np.savez(precious := tmp_path / "images.npz", images=[1])
     assert "is there already" in refusal(file=precious)
     assert np.load(precious)["images"] == [1]
+
+
+@pytest.mark.parametrize("axes", [[], [SEARCH, "seed=[0, 1]"]], ids=["grid", "search"])
+def test_export_writes_the_winner_that_the_launch_named(launch, invoke, out, tmp_path, axes):
+    [(setting, distance)] = re.findall(r"Winner on digits: (.*) with (\w+)", launch(*axes))
+    said = invoke(export, "small", file := tmp_path / "model.npz", "--out", out)
+    assert f"The winner is {setting} with {distance}." in said
+    assert ("Chosen on validation" if axes else "flatters") in said
+    model, trials = Model.load(file), study.load("small", out=out).trials.set_index("run_id")
+    assert (trials["setting"][model.about["run_id"]], model.distance) == (setting, distance)
+
+
+def test_an_unfinished_study_is_exported_only_when_asked(launch, invoke, out, tmp_path):
+    launch()
+    support.client(out).delete_run(support.table(out, "small")["run_id"][1])
+    arguments = "small", tmp_path / "model.npz", "--out", out
+    assert "unfinished (1 of 2 trials to go)" in invoke(export, *arguments, status=2)
+    assert "1 trials not run" in invoke(export, *arguments, "--unfinished")
+
+
+def test_the_gallery_can_hold_every_image(launch, invoke, out, photos, tmp_path):
+    launch(f"dataset={photos}", "r=12", "projection=nnls")
+    invoke(export, "small", file := tmp_path / "model.npz", "--out", out, "--gallery", "all")
+    paths = sorted((photos / "test").rglob("*.png"))
+    model = Model.load(file)
+    assert len(model.images) == 240
+    assert [p.label for p in model.predict_files(paths)] == [path.parent.name for path in paths]
+    assert not [key for key in model.about if key.startswith("rr/")]

@@ -64,7 +64,10 @@ def test_a_logged_rate_follows_from_the_logged_basis(quick_study, tmp_path):
     ("arguments", "unwanted"),
     [
         *(([name, "--help"], {"numpy", "rich"}) for name in ("launch", "report", "ui", "export")),
-        (["launch", "paper", "--dry-run"], {"numba", "scipy", "pandas", "optuna"}),
+        (
+            ["launch", "s_w=0.5", "--dry-run", "--out", "nowhere"],
+            {"numba", "scipy", "pandas", "optuna"},
+        ),
     ],
 )
 def test_quick_answers_import_nothing_slow(arguments, unwanted):

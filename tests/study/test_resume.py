@@ -12,6 +12,7 @@ from pandas.testing import assert_frame_equal
 from study import report
 from study.execution import runner
 from study.tracking import database, store
+from tasks.artifacts import FACTORS
 from tests import support
 
 SEARCH = "power={low: 0.5, high: 2}"
@@ -103,7 +104,7 @@ def test_a_deleted_run_is_run_again(launch, out):
 
 def test_a_run_whose_files_were_lost_in_a_power_cut_is_run_again(launch, out):
     launch()
-    for pattern in ("details.npz", "datasets/*.npz", "manifest.json"):
+    for pattern in ("details.npz", "datasets/*.npz", "plan.json"):
         next(out.rglob(pattern)).write_bytes(b"")
     assert "1 reused, 1 to run" in launch()
     assert "2 reused" in launch()
@@ -141,7 +142,7 @@ def test_a_moved_folder_resumes_and_shows_its_artifacts(launch, invoke, tmp_path
     invoke(report, "--out", second)
     assert_frame_equal(support.table(second, "small"), before)
     files = support.client(second).list_artifacts(before["run_id"][0])
-    assert {file.path for file in files} == {"basis.npy", "basis.png", "details.npz", "plugins"}
+    assert {file.path for file in files} == {*FACTORS, "details.npz", "plugins"}
     assert "14 reused" in launch(SEARCH, "seed=[0, 1]", out=second)
     assert {path.name for path in tmp_path.iterdir()} == {"laptop", "small.yaml"}
 

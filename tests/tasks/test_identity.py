@@ -1,54 +1,99 @@
+import json
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from study.config.loading import load
+from study.planning.design import Design
+from study.planning.plan import expand
 from tasks import identity
-from tasks.methods.catalogue import Plugin
-from tasks.occlusions.conditions import Occlusion
-from tasks.trial import Trial, Validation
+from tasks.data import sources
+from tests import support
 
-TRIAL = Trial({"algorithm": "nmfsc", "r": 5, "seed": 0}, ("arc", "l1"), {"a": Occlusion.parse({})})
+DIGITS = sources.load(sources.Source("digits"), None)
+BASE = {"r": 5, "s_w": 0.5, "distances": ["arc", "diffusion"]}
 SCRIPT = """
-from tasks.identity import identify
-from tasks.trial import Trial
-for name in ("nmfsc", "pca"):
-    print(identify(Trial({"algorithm": name}, ("arc",), {}), "data"))
+import json
+from tests.tasks.test_identity import steps
+nmfsc, pca = steps(), steps(algorithm="pca")
+print(json.dumps({"nmfsc": nmfsc[1], "pca": pca[1], **nmfsc[2]}))
 """
 
 
-def test_each_part_of_a_description_counts_but_not_its_order():
-    others = [
-        replace(TRIAL, axes={**TRIAL.axes, "r": 6}),
-        replace(TRIAL, distances=("arc",)),
-        replace(TRIAL, occlusions={"b": Occlusion.parse({})}),
-        replace(TRIAL, occlusions={"a": Occlusion.parse({"fill": "white"})}),
-        replace(TRIAL, validation=Validation(0.25, 1)),
-        replace(TRIAL, plugins=(Plugin("a.py", b"x = 1"),)),
-        replace(TRIAL, plugins=(Plugin("a.py", b"x = 2"),)),
-    ]
-    same = replace(TRIAL, axes=dict(reversed(TRIAL.axes.items())), distances=("l1", "arc"))
-    ids = {identity.identify(trial, "data") for trial in [TRIAL, same, *others]}
-    assert len(ids | {identity.identify(TRIAL, "other data")}) == len(others) + 2
+def steps(data=DIGITS, **changes):
+    """The identities of a trial, of its fit, and of its scores by name."""
+    plan = expand(load(BASE | changes))
+    job = Design(plan.config, {"digits": data}).job(plan.grid[0])
+    return job.id, job.trial.fit.id, {f"{s.condition}/{s.distance}": s.id for s in job.trial.scores}
 
 
 @pytest.mark.parametrize(
-    ("file", "changed"),
+    ("changes", "same_fit", "same_scores"),
     [
-        ("factorization/algorithms/pca.py", [False, True]),
-        ("recognition/distances/arc.py", [True, True]),
-        ("estimators.py", [False, False]),
+        ({"r": 6}, False, 4),
+        ({"seed": 1}, False, 0),
+        ({"train_occlusion": "occluded"}, False, 4),
+        ({"distances": ["arc", "l1"]}, True, 2),
+        ({"smoothing": 2}, True, 2),
+        ({"projection": "nnls"}, True, 0),
+        ({"occlusions": {"occluded": {"fill": "white"}}}, True, 2),
+        ({"occlusions": {"renamed": {}}}, True, 4),
+        ({"measures": ["balanced"]}, True, 4),
     ],
 )
-def test_an_edit_changes_the_trials_that_run_it(tmp_path, file, changed):
-    def ids():
-        command = [sys.executable, "-c", SCRIPT]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout.split()
+def test_a_change_reaches_only_the_steps_that_depend_on_it(changes, same_fit, same_scores):
+    before, after = steps(), steps(**changes)
+    assert before[0] != after[0]
+    assert (before[1] == after[1]) == same_fit
+    assert len(set(before[2].values()) & set(after[2].values())) == same_scores
 
-    shutil.copytree(identity.ROOT, tmp_path / "tasks", ignore=shutil.ignore_patterns("__pycache__"))
-    before = ids()
-    with (tmp_path / "tasks" / file).open("a") as source:
-        source.write("EDITED = True\n")
-    assert [a != b for a, b in zip(before, ids(), strict=True)] == changed
+
+def test_the_order_of_distances_does_not_count():
+    assert steps(distances=["diffusion", "arc"]) == steps()
+
+
+def test_other_test_images_keep_the_fit():
+    divided = replace(DIGITS, is_test=np.arange(len(DIGITS.labels)) % 3 == 0)
+    images = DIGITS.images.copy()
+    images[0] /= 2
+    before, after = steps(divided), steps(replace(divided, images=images))
+    assert before[1] == after[1]
+    assert not set(before[2].values()) & set(after[2].values())
+
+
+def test_an_edit_changes_only_the_steps_that_run_it(tmp_path):
+    for package in ("tasks", "study", "configs"):
+        shutil.copytree(
+            identity.ROOT.parent / package,
+            tmp_path / package,
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
+
+    def after(edits):
+        for file, text in edits.items():
+            with (tmp_path / "tasks" / file).open("a") as source:
+                source.write(text)
+        command = [sys.executable, "-c", SCRIPT]
+        return json.loads(subprocess.check_output(command, cwd=tmp_path, env=support.environment()))
+
+    def changed(edits):
+        nonlocal ids
+        before, ids = ids, after(edits)
+        return {name for name in ids if ids[name] != before[name]}
+
+    code, comment = "EDITED = True\n", "# Edited.\n"
+    ids = after({})
+    idle = dict.fromkeys(
+        ("data/download.py", "models/model.py", "recognition/distances/l1.py"), code
+    )
+    assert not changed(
+        idle | dict.fromkeys(("fit_step.py", "factorization/coordinate.py"), comment)
+    )
+    edits = dict.fromkeys(("factorization/algorithms/pca.py", "recognition/distances/arc.py"), code)
+    assert changed(edits) == {"pca", "clean/arc", "occluded/arc"}
+    edits = dict.fromkeys(("factorization/coordinate.py", "occlusions/painting.py"), code)
+    assert changed(edits) == {"nmfsc", "occluded/arc", "occluded/diffusion"}

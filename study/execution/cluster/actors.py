@@ -14,8 +14,8 @@ from study.execution.cluster.messages import Done, Driver, Event, Failed, Lost, 
 from study.execution.cluster.retries import ATTEMPTS, Retries
 from study.execution.cluster.starts import Starts
 from study.execution.worker import overtime
+from study.planning.jobs import Job, Outcome
 from study.planning.schedule import Schedule
-from study.tracking.records import Job, Outcome
 from tasks.errors import InputError
 from tasks.trial import Result
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from study.execution.cluster.messages import Node
-from study.tracking.records import Job
+from study.planning.jobs import Job
 
 ATTEMPTS = 4
 ATTEMPTS_IN_COMPANY = 2

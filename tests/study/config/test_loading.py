@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from study import launch
@@ -13,7 +14,7 @@ CLEAN = "name: t\ndataset: [orl, usps]\nr: [10, 20]\ns_w: 0.001\nsearch:\n  tria
 def plan_of(tmp_path, text, *overrides):
     path = tmp_path / "study.yaml"
     path.write_bytes(text.encode() if isinstance(text, str) else text)
-    return expand(load([str(path), *overrides]))
+    return expand(load(path, overrides))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_a_config_as_people_save_it_gives_the_same_plan(tmp_path, text):
 
 @pytest.mark.parametrize("name", ["007", "no", "2024-01-01", "1.10", "<b>a_b&c%", "=1+1", "$x^$"])
 def test_a_name_stays_as_typed(name):
-    assert load([f"name={name}"]).settings.name == name
+    assert load("quick", [f"name={name}"]).settings.name == name
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,15 @@ def test_a_name_stays_as_typed(name):
         ("", "key: value"),
         ("name: caf\xe9".encode("cp1252"), "save it as UTF-8"),
         ("r: &a [*a]", "more than 500,000 values"),
-        ("r: !!python/name:os.system", "could not determine a constructor"),
+        ("r: !!python/name:os.system", "leave out the tag !!python"),
+        ("r: !!bool x", "r must be a whole number"),
+        ("r: !!timestamp x", "leave out the tag !!timestamp"),
+        ("r: !!set {a}", "leave out the tag !!set"),
+        ("train_occlusion: ocluded", "did you mean 'occluded'"),
+        ("measures: [balansed]", "did you mean 'balanced'"),
+        ("classifiers: [arc]", "unknown classifier"),
+        ("occlusions: {a: {square: [0.2]}, a20: {}}", "two conditions are called 'a20'"),
+        ("diffusion: {smothing: 1}", "did you mean 'diffusion.smoothing'"),
         ("#" * 1_000_001, "the limit for a config"),
         (f"r: {list(range(1, 1002))}\nseed: {list(range(1000))}", "1,001,000 trials"),
         ("s_w: {low: 0, high: 1}\nsearch: {trials: 1000000}", "1,000,001 trials"),
@@ -124,7 +133,7 @@ def test_bad_arguments_exit_with_2_and_start_nothing(invoke, out, arguments, mes
 
 
 def test_an_override_replaces_the_axis_in_every_block():
-    plan = expand(load(["paper", "s_w=0.3", "dataset=orl", "r=[5]"]))
+    plan = expand(load("paper", ["s_w=0.3", "dataset=orl", "r=[5]"]))
     assert [(p["algorithm"], p["s_w"], p.get("s_h", "absent")) for p in plan.grid] == [
         *(("nmfsc", 0.3, s_h) for s_h in (0.1, 0.5, 0.9, None)),
         ("modnmf", 0.3, "absent"),
@@ -132,7 +141,7 @@ def test_an_override_replaces_the_axis_in_every_block():
 
 
 def test_a_dotted_override_keeps_its_neighbours():
-    config = load(["paper", "occlusions.scarf={band: [0.6, 1]}", "search.batch=2"])
+    config = load("paper", ["occlusions.scarf={band: [0.6, 1]}", "search.batch=2"])
     assert config.occlusions == {
         "occluded": Occlusion.parse({}),
         "scarf": Occlusion.parse({"band": [0.6, 1]}),
@@ -155,11 +164,68 @@ def test_a_path_is_relative_to_where_it_was_written(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_a_dry_run_of_each_shipped_study_starts_nothing(invoke, out, name):
-    said = invoke(launch, name, "--dry-run", "--out", out)
-    assert f"{name}: {len(expand(load([name]))):,} trials" in said
+def test_a_dry_run_of_each_shipped_study_starts_nothing(invoke, out, name, data_dir):
+    own = [f"dataset.path={data_dir / 'CroppedYale.zip'}"] if name == "yaleb" else []
+    said = invoke(launch, name, *own, "--dry-run", "--out", out)
+    assert f"{name}: {len(expand(load(name, own))):,} trials" in said
     assert not out.exists()
 
 
 def test_the_paper_has_270_trials_a_seed():
-    assert len(expand(load(["paper", "seed=[0, 1]"]))) == 540
+    assert len(expand(load("paper", ["seed=[0, 1]"]))) == 540
+
+
+CLASHING = """
+from tasks import Number, distance
+
+@distance("near", tol=Number(0, 9, default=5), p=Number(1, 2, default=1))
+def near(test, train, tol, p): ...
+
+@distance("far", p=Number(1, 9, default=3))
+def far(test, train, p): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", {"tol": None, "near.tol": 5, "near.p": 1, "far.p": 3}),
+        ("tol: 0.01\np: 2", {"tol": 0.01, "near.tol": 5, "near.p": 2, "far.p": 2}),
+        ("near: {tol: 7}\nfar.p: 8", {"tol": None, "near.tol": 7, "near.p": 1, "far.p": 8}),
+        ("algorithm: pca\ntol: 7", {"tol": 7}),
+    ],
+)
+def test_methods_with_a_parameter_of_one_name_each_keep_their_own(tmp_path, text, expected):
+    (tmp_path / "mine.py").write_text(CLASHING)
+    [point] = plan_of(tmp_path, f"plugins: mine.py\ndistances: [near, far]\n{text}").grid
+    assert {axis: point[axis] for axis in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "column", "measures"),
+    [
+        ("null", "val/occluded/euclidean", ()),
+        ("rr/clean/arc", "val/clean/arc", ()),
+        ("Balanced/occluded/arc", "val_balanced/occluded/arc", ("balanced",)),
+        ("nmi/clean", "val_nmi/clean/kmeans", ("nmi",)),
+    ],
+)
+def test_any_measure_can_be_the_objective(given, column, measures):
+    config = load("quick", [f"search.objective={given}"])
+    assert (config.objective.metric.name, config.measures) == (column, measures)
+
+
+def test_a_sweep_stands_for_its_levels_as_training_damage(tmp_path):
+    text = "occlusions: {block: {square: [0.2, 0.4]}}\ntrain_occlusion: [clean, block]"
+    damage = [point["train_occlusion"] for point in plan_of(tmp_path, text).grid]
+    assert damage == ["clean", "block20", "block40"]
+
+
+def test_a_dict_gives_the_plan_of_the_same_yaml(tmp_path):
+    config = {"name": "t", "dataset": ("orl", "usps"), "r": np.arange(10, 21, 10), "s_w": 1e-3}
+    assert expand(load(config)).grid == plan_of(tmp_path, CLEAN).grid
+
+
+def test_a_key_of_the_dataset_goes_inside_each_bare_name():
+    config = load("paper", ["dataset=[orl, digits]", "dataset.train_per_class=5"])
+    assert [source.train_per_class for source in config.sources.values()] == [5, 5]

@@ -2,12 +2,14 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from study.config.loading import load
+from study.planning.design import Design
 from study.planning.plan import expand
+from study.planning.sampler import Sampler
 from study.planning.schedule import GIVE_UP_AFTER, Schedule
-from study.tracking.records import Record
 from tasks.data.sources import Source
 from tasks.data.sources import load as load_dataset
 
@@ -19,17 +21,16 @@ def score(job, test_rate=0.5):
     return {OBJECTIVE: 1 - abs(job.trial.axes["s_w"] - 0.62), "rr/occluded/euclidean": test_rate}
 
 
+def scheduled(*overrides, stored=()):
+    plan = expand(load("quick", overrides))
+    return Schedule(plan, Design(plan.config, DATASETS), {job.id: score(job) for job in stored})
+
+
 def play(*overrides, workers=1, seed=0, stored=(), stop=None, measure=score):
     """Run a schedule whose workers finish in a random order. Return it, and its jobs."""
-    records = {
-        job.id: Record(
-            job.id, "", "", job.stage, job.cell, job.number, {}, [], "", {}, "", score(job), None
-        )
-        for job in stored
-    }
-    schedule = Schedule(expand(load(["search.trials=15", *overrides])), DATASETS, records)
+    schedule = scheduled("search.trials=15", *overrides, stored=stored)
     rng, running, ended = random.Random(seed), [], []
-    while not (schedule.done or schedule.hopeless or len(ended) == stop):
+    while not (schedule.done or schedule.abandoned or len(ended) == stop):
         while len(running) < workers and (job := schedule.take()):
             running.append(job)
         ended.append(running.pop(rng.randrange(len(running))))
@@ -59,7 +60,7 @@ def test_any_workers_and_any_break_give_the_same_trials_once_each(unbroken, seed
 
 def test_more_search_trials_run_only_the_new_ones(unbroken):
     searched = [job for job in unbroken if job.stage != "best"]
-    schedule = Schedule(expand(load(["search.trials=11"])), DATASETS, {})
+    schedule = scheduled("search.trials=11")
     while job := schedule.take():
         assert job.stage == "best" or job.id in points(searched)
         schedule.complete(job, score(job))
@@ -79,7 +80,8 @@ def test_the_best_point_by_validation_is_refitted_on_all_training_images(unbroke
         winner = max(tried, key=lambda job: score(job)[OBJECTIVE])
         assert (refit.trial.axes, refit.number) == (winner.trial.axes, winner.number)
         assert refit.inherits == {OBJECTIVE: score(winner)[OBJECTIVE]}
-        assert refit.trial.validation is None is not winner.trial.validation
+        assert set(refit.trial.fit.sample.indices) > set(winner.trial.fit.sample.indices)
+        assert {step.side for step in refit.trial.scores} == {"test"}
 
 
 def test_the_longest_trials_go_first():
@@ -89,14 +91,14 @@ def test_the_longest_trials_go_first():
 
 def test_a_range_of_ranks_gives_whole_numbers():
     _, ended = play("s_w=0.5", "algorithm=nmfsc", "r={low: 2, high: 40, log: true}")
-    ranks = {job.trial.axes["r"] for job in ended}
-    assert len(ranks) > 5
+    ranks = [job.trial.axes["r"] for job in ended if job.stage == "search"]
+    assert len(ranks) == len(set(ranks)) == 15
     assert all(type(r) is int and 2 <= r <= 40 for r in ranks)
 
 
 def test_it_gives_up_when_everything_fails():
     schedule, ended = play("s_w=0.5", f"seed={list(range(50))}", measure=lambda job: {})
-    assert schedule.hopeless
+    assert schedule.abandoned
     assert len(ended) == GIVE_UP_AFTER
 
 
@@ -105,7 +107,7 @@ def test_it_does_not_give_up_on_a_trial_that_is_still_running():
     slow = schedule.take()
     while job := schedule.take():
         schedule.complete(job, {})
-    assert not schedule.hopeless
+    assert not schedule.abandoned
     schedule.complete(slow, score(slow))
     assert schedule.take()
 
@@ -118,3 +120,44 @@ def test_it_goes_on_when_only_the_first_in_line_fail(axis, works):
     schedule, _ = play("s_w=[0.5, 0.4]", f"seed={list(range(20))}", measure=measure)
     assert schedule.done
     assert min(schedule.succeeded, schedule.failed) > GIVE_UP_AFTER
+
+
+def test_a_small_range_is_used_up_and_no_point_is_fitted_twice():
+    schedule, ended = play("s_w=0.5", "algorithm=nmfsc", "r={low: 3, high: 8}")
+    assert sorted(job.trial.axes["r"] for job in ended[:-1]) == [3, 4, 5, 6, 7, 8]
+    assert (ended[-1].stage, schedule.work_left) == ("best", 0)
+
+
+@pytest.mark.parametrize("name", ["quick", "search"])
+def test_every_shipped_search_is_steered_for_most_of_its_points(name):
+    plan = expand(load(name))
+
+    def asked(sign):
+        sampler, found = Sampler(plan.cells[0], plan.config.settings.search.batch), []
+        while batch := sampler.ask():
+            sampler.tell([sign * point["s_w"] for point in batch])
+            found += [point["s_w"] for point in batch]
+        return np.array(found)
+
+    up, down = asked(1), asked(-1)
+    assert (up != down).mean() > 0.5
+    assert up[up != down].mean() > down[up != down].mean() + 0.1
+
+
+def test_a_search_steers_away_from_a_failing_region():
+    def measure(job):
+        return score(job) if job.trial.axes["s_w"] > 0.5 else {}
+
+    search = "s_w={low: 0.1, high: 0.9}", "r=4", "algorithm=nmfsc", "seed=[0, 1, 2]"
+    _, ended = play(*search, measure=measure)
+    late = [job.trial.axes["s_w"] for job in ended if job.stage == "search" and job.number >= 8]
+    assert len(late) == 21
+    assert np.mean(np.less_equal(late, 0.5)) < 0.25
+
+
+def test_trials_with_one_fit_wait_for_the_first_of_them():
+    schedule = scheduled("s_w=0.5", "r=4", "algorithm=nmfsc", "projection=[orthogonal, nnls]")
+    first = schedule.take()
+    assert schedule.take() is None
+    schedule.complete(first, score(first))
+    assert schedule.take().trial.fit.id == first.trial.fit.id

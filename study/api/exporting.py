@@ -1,0 +1,75 @@
+"""Write a model to a file, and log it to MLflow."""
+
+from pathlib import Path
+
+from study.cli import terminal
+from study.results.results import Results
+from study.tracking.models import log_model
+from tasks import names
+from tasks.data import storage
+from tasks.errors import InputError
+from tasks.methods import catalogue
+from tasks.models.model import FORMAT_VERSION
+
+
+def check_target(file: Path) -> None:
+    """Only an earlier model is replaced: any other .npz may be the user's images."""
+    if file.exists():
+        try:
+            storage.read(file, "model", FORMAT_VERSION, lambda header, arrays: None)
+        except InputError:
+            raise InputError(
+                f"{file} is there already; remove it, or choose another name"
+            ) from None
+
+
+def export(
+    results: Results,
+    file: Path,
+    *,
+    run_id: str | None,
+    dataset: str | None,
+    condition: str | None,
+    distance: str | None,
+    gallery: str,
+    unfinished: bool,
+    upload: bool,
+) -> None:
+    """Write the winner, or the run with `run_id`, and say what it is and how it was chosen."""
+    if run_id:
+        trial, distance = run_id, distance or results.usual_distance(run_id)
+        reasons = []
+    else:
+        results.require_finished(unless=unfinished)
+        winner = results.winner(dataset, condition, distance)
+        trial, distance = results.choose(dataset, condition, distance)
+        reasons = [f"The winner is {winner.method}. {winner.explain()}"]
+        if results.missing or results.failed:
+            reasons += [f"Left out: {results.missing:,} trials not run, {results.failed:,} failed."]
+    model, record = (
+        results.model(trial, distance=distance, gallery=gallery),
+        results.stored(trial).record,
+    )
+    file.parent.mkdir(parents=True, exist_ok=True)
+    model.save(file)
+
+    terminal.say(f"{names.describe(record.axes)} with {distance} (run {record.run_id})", "bold")
+    for line in reasons:
+        terminal.say(line)
+    for key, value in sorted(model.about.items()):
+        if key in record.metrics:
+            terminal.say(f"  {key}: {value:.3f}")
+    if gallery == "all":
+        terminal.say("Its gallery has every image, so no rate was measured for it.")
+    terminal.say(f"Model:   {file}")
+    with_plugins = distance not in catalogue.recognisers()
+    if upload or results.store.at_home:
+        with results.store.using():
+            address = log_model(results.store, record, file, with_plugins=with_plugins)
+        terminal.say(f"MLflow:  {address}")
+    else:
+        terminal.say(
+            "MLflow:  not logged, since a model holds images; add --upload-images to do so"
+        )
+    plugin = " --plugin FILE.py" if with_plugins else ""
+    terminal.say(f"Label images:  nmf-study predict {file} IMAGE_OR_FOLDER{plugin}")

@@ -1,0 +1,96 @@
+"""`study.load` and `study.launches`: read a stored study."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import pandas as pd
+
+from study.config.schema import folder_name
+from study.results.results import Results
+from study.tracking import bookmarks, uris
+from study.tracking import launches as stored
+from study.tracking.connection import connect
+from study.tracking.experiments import find_study
+from study.tracking.facts import plugins_digest
+from study.tracking.records import Launch
+from study.tracking.store import Store
+from tasks.errors import InputError
+from tasks.methods.plugins import Plugin
+
+
+def load(
+    name: str | None = None,
+    *,
+    out: str | Path = "runs",
+    tracking_uri: str | None = None,
+    launch: str | None = None,
+) -> Results:
+    """Return the results of a study, finished or not. By default, of the one launched last.
+
+    Args:
+        tracking_uri: By default, the store that the last launch from `out` used.
+        launch: One of the study's `launches`. By default, the last one from `out`.
+    """
+    with opened(name, Path(out).expanduser(), tracking_uri) as store:
+        mark = bookmarks.read(store.connection.out, store.name)
+        plan = stored.read(store, launch, mark and mark.launch)
+        return Results(store, plan, store.records(), _own_plugins(store, plan, mark))
+
+
+def launches(
+    name: str | None = None, *, out: str | Path = "runs", tracking_uri: str | None = None
+) -> pd.DataFrame:
+    """Return a row for each plan that was launched under a name, the latest first."""
+    rows = []
+    with opened(name, Path(out).expanduser(), tracking_uri) as store:
+        records = store.records()
+        for started in stored.history(store):
+            results = Results(store, stored.read(store, started.id), records)
+            rows.append(
+                {
+                    "launch": started.id,
+                    "started": datetime.fromtimestamp(round(started.time)),
+                    "user": started.user,
+                    "trials": results.planned,
+                    "missing": results.missing,
+                    "failed": results.failed,
+                    "datasets": ", ".join(results.datasets),
+                    "distances": ", ".join(results.distances),
+                    "conditions": ", ".join(results.conditions),
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+@contextmanager
+def opened(name: str | None, out: Path, uri: str | None) -> Iterator[Store]:
+    """Open a study in the store at `uri`, or else in the one that its last launch used."""
+    inherited = os.environ.get(uris.VARIABLE) or None
+    if uri in (None, inherited):
+        name = name or bookmarks.latest(out)
+        uri = _store_of(bookmarks.read(out, name) if name else None, uri or inherited)
+    with connect(out, uri) as connection:
+        store = Store(connection, find_study(connection, name))
+        folder_name(store.name)  # It may have been renamed in the UI.
+        yield store
+
+
+def _store_of(mark: bookmarks.Bookmark | None, inherited: str | None) -> str | None:
+    if mark is None or (inherited and uris.without_password(inherited) == mark.store):
+        return inherited
+    if mark.store and uris.MASK in mark.store:
+        raise InputError(
+            f"the study is in {mark.store}, whose password is not kept; give it with --tracking-uri"
+        )
+    return mark.store
+
+
+def _own_plugins(store: Store, plan: Launch, mark: bookmarks.Bookmark | None) -> tuple[Plugin, ...]:
+    """Return a launch's plugins if they were last run from this very folder. Others are not run."""
+    if not (mark and plan.plugins and mark.writer == bookmarks.writer(store.connection.out)):
+        return ()
+    plugins = stored.plugins(store, plan)
+    return plugins if plugins_digest(plugins) == mark.plugins else ()

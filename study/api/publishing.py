@@ -1,0 +1,58 @@
+"""End a command with a study's answers: its files, and a summary in the terminal."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from dashboards.tables import write_csv
+from study.cli import summary, terminal
+from study.results.results import Results
+from study.tracking import bookmarks
+from tasks import ledger
+
+
+def publish(studies: Sequence[Results], folder: Path) -> None:
+    """Write results.csv and the report, and say what was found and what to run next."""
+    tables = [results.table.assign(study=results.name) for results in studies]
+    table = _save(studies[0].table if len(studies) == 1 else pd.concat(tables), folder)
+    report = folder / ledger.PAGE
+    for results in studies:
+        summary.show(results)
+    terminal.say(f"Report:   {report}")
+    terminal.say(f"Results:  {table}")
+    store = studies[0].store
+    if store.connection.served:
+        terminal.say(f"Compare the runs in MLflow:  {store.link()}")
+    else:
+        command = terminal.command("ui", store.name, store.connection.out)
+        terminal.say(f"Compare the runs in MLflow:  {command}")
+
+
+def folder_of(studies: Sequence[Results]) -> Path:
+    """Return where a report goes. Only a folder's own last launch goes into OUT/NAME itself."""
+    first, out = studies[0], studies[0].store.connection.out
+    if len(studies) > 1:
+        return out / "+".join(results.name for results in studies)[:200]
+    mark = bookmarks.read(out, first.name)
+    earlier = mark is not None and mark.launch != first.launch.id
+    return out / first.name / "launches" / first.launch.id if earlier else out / first.name
+
+
+def save_partial_table(results: Results, folder: Path) -> None:
+    """Write an interrupted launch's table, unless the one there has trials that it lacks."""
+    path = folder / ledger.TABLE
+    try:
+        before = set(pd.read_csv(path, usecols=["trial"], dtype=str)["trial"])
+    except (FileNotFoundError, ValueError):
+        before = set()
+    if before <= set(results.table["trial"]):
+        _save(results.table, folder)
+    else:
+        terminal.say(f"{path} is still the earlier launch's.")
+
+
+def _save(table: pd.DataFrame, folder: Path) -> Path:
+    ledger.claim(folder, [ledger.TABLE])
+    write_csv(table, path := folder / ledger.TABLE)
+    return path

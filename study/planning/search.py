@@ -1,0 +1,66 @@
+"""One cell's search, as batches of jobs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from study.planning.design import Design
+from study.planning.jobs import Job
+from study.planning.plan import Cell, Point
+from tasks import names
+
+Metrics = Mapping[str, float]  # Empty for a failed trial.
+
+
+class Search:
+    """A search under way. It goes on only when the whole of a batch has ended.
+
+    So its points depend neither on the number of workers nor on the order in which they finish.
+
+    Attributes:
+        trials: The identities of the jobs that it has asked for.
+        batch: The metrics of the last of them, or None while one has not ended.
+    """
+
+    def __init__(self, cell: Cell, design: Design) -> None:
+        from study.planning.sampler import Sampler  # A study without ranges never imports Optuna.
+
+        self.cell, self.id = cell, design.cell_id(cell)
+        self.trials: list[str] = []
+        self.batch: dict[str, Metrics | None] = {}
+        self.ended = False
+        self._design, self._sampler = design, Sampler(cell, design.config.settings.search.batch)
+        self._objective = design.config.objective.metric.name
+        self._points: list[Point] = []
+        self._results: list[Metrics] = []
+
+    @property
+    def left(self) -> int:
+        """How many jobs it has still to ask for."""
+        return 0 if self.ended else self.cell.points + 1 - len(self.trials)
+
+    def advance(self) -> list[Job]:
+        """Return the batch after the one that has ended. The last is the best point's refit."""
+        jobs = self._next() if self.left else []
+        self.trials += [job.id for job in jobs]
+        self.batch = dict.fromkeys(job.id for job in jobs)
+        self.ended = not jobs
+        return jobs
+
+    def _next(self) -> list[Job]:
+        results = [metrics or {} for metrics in self.batch.values()]
+        self._results += results
+        self._sampler.tell([metrics.get(self._objective) for metrics in results])
+        first = len(self._points)
+        self._points += [{**self.cell.axes, **point} for point in self._sampler.ask()]
+        if len(self._points) > first:
+            return [self._job(names.SEARCH, number) for number in range(first, len(self._points))]
+        finished = [number for number, metrics in enumerate(self._results) if metrics]
+        if not finished:
+            return []
+        best = max(finished, key=lambda number: self._results[number][self._objective])
+        rates = {name: v for name, v in self._results[best].items() if names.is_validation(name)}
+        return [replace(self._job(names.BEST, best), inherits=rates)]
+
+    def _job(self, stage: str, number: int) -> Job:
+        job = self._design.job(self._points[number], stage, self.id, number)
+        return replace(job, cell=self.id, number=number)

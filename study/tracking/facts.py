@@ -1,0 +1,102 @@
+"""Describe a plan and its datasets, for the store to keep."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from study.planning.design import Design
+from study.planning.plan import Plan
+from study.tracking.records import Condition, DatasetFacts, Launch
+from tasks import names
+from tasks.data.dataset import Dataset
+from tasks.identity import digest
+from tasks.methods import catalogue
+from tasks.methods.plugins import Plugin, pack
+from tasks.occlusions.conditions import Occlusion
+
+Tested = Mapping[str, tuple[str, str]]
+"""The test set and the occlusion of each condition."""
+
+
+def describe_launch(plan: Plan, design: Design) -> Launch:
+    config = plan.config
+    seed = plan.first_seed
+    searched = {cell.axes["dataset"] for cell in plan.cells}
+    datasets, conditions = {}, {}
+    for name, dataset in design.datasets.items():
+        # Renaming files or classes changes no rate, but it does change a model's labels.
+        key = digest(dataset.digest, dataset.classes, dataset.names, dataset.scale)
+        tested = design.conditions(name, seed)
+        held_out = design.divide(name, seed, name in searched).validation
+        validation = 0 if held_out is None else len(held_out)
+        datasets[name] = describe_dataset(dataset, key, seed, tested, validation)
+        conditions |= describe_conditions(tested, config.occlusions)
+    cells = {design.cell_id(cell): cell for cell in plan.cells}
+    measures = catalogue.measures(config.plugins)
+    launch = Launch(
+        id="",
+        planned=len(plan),
+        grid=[design.job(point).id for point in plan.grid],
+        cells={
+            id: {axis: str(span) for axis, span in cell.ranges.items()}
+            for id, cell in cells.items()
+        },
+        points={id: cell.points for id, cell in cells.items()},
+        datasets=datasets,
+        distances=list(config.distances),
+        scoring={name: dict(axes) for name, axes in config.blocks[0].scoring.items()},
+        measures={names.RATE: False} | {name: measures[name].clusters for name in config.measures},
+        conditions=conditions,
+        occlusions={name: occlusion.spec() for name, occlusion in config.occlusions.items()},
+        objective=config.objective.metric,
+        test_set=config.objective.test_set,
+        report=config.settings.report,
+        fills={name: list(o.files()) for name, o in config.occlusions.items() if o.files()},
+        plugins=list(pack(config.plugins)),
+    )
+    return replace(launch, id=digest(launch, list(conditions), plugins_digest(config.plugins))[:8])
+
+
+def plugins_digest(plugins: tuple[Plugin, ...]) -> str:
+    return digest({name: source.hex() for name, source in pack(plugins).items()})
+
+
+def describe_conditions(
+    tested: Tested, occlusions: Mapping[str, Occlusion]
+) -> dict[str, Condition]:
+    conditions = {}
+    for name, (test_set, occlusion) in tested.items():
+        where = f"{test_set}, with " if test_set else ""
+        if found := occlusions.get(occlusion):
+            facts = found.fill, found.sweep, found.level
+            conditions[name] = Condition(where + found.describe(), test_set, occlusion, *facts)
+        else:
+            conditions[name] = Condition(f"{where}no occlusion", test_set)
+    return conditions
+
+
+def describe_dataset(
+    dataset: Dataset, key: str, seed: int, tested: Tested, validation: int
+) -> DatasetFacts:
+    train, tests = dataset.split(seed).train, dataset.test_sets(seed)
+    shares = np.bincount(dataset.labels[train], minlength=len(dataset.classes)) / len(train)
+    reach = dataset.tolerance
+    luck = np.convolve(shares, np.ones(2 * reach + 1))[reach:]
+    return DatasetFacts(
+        key=key,
+        digest=dataset.digest,
+        shape=dataset.shape,
+        classes=len(dataset.classes),
+        train=len(train),
+        test={name: len(tests[test_set]) for name, (test_set, _) in tested.items()},
+        chance={
+            name: round(float(luck[dataset.labels[tests[test_set]]].mean()), 9)
+            for name, (test_set, _) in tested.items()
+        },
+        redrawn=not np.array_equal(train, dataset.split(seed + 1).train),
+        validation=validation,
+        tolerance=reach,
+        credit=dataset.credit,
+        note=dataset.note,
+    )

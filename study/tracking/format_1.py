@@ -1,0 +1,80 @@
+"""Read a study that was stored in format 1. Nothing of it is changed.
+
+It has one plan, the last launch's. Its trials kept W, H only for `nnls`, and of each test image
+only whether it was recognised.
+"""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+
+from study.tracking.facts import describe_conditions, describe_dataset
+from study.tracking.records import Launch, Record
+from study.tracking.store import Store
+from tasks import artifacts, names
+from tasks.artifacts import Details, FitSummary, Labelled
+from tasks.fit_step import Factors
+from tasks.methods import catalogue
+from tasks.occlusions.conditions import Occlusion
+
+LAUNCH, MANIFEST = "format-1", "study/manifest.json"
+UNKNOWN = -1000
+"""Stands for a wrong label, since format 1 did not keep them."""
+
+
+def launch(store: Store) -> Launch:
+    plan = json.loads(store.own_file(MANIFEST, Path.read_bytes, "the study's plan"))
+    occlusions = {
+        name: Occlusion.restore(spec, {}, ()) for name, spec in plan["occlusions"].items()
+    }
+    tested = {name: ("", name) for name in (names.CLEAN, *occlusions)}
+    first = next(iter(occlusions), names.CLEAN), plan["distances"][0]
+    condition, distance = plan["objective"].split("/") if plan["objective"] else first
+    datasets = {}
+    for name, key in plan["datasets"].items():
+        dataset = store.dataset(key)
+        held_out = round(len(dataset.split(0).train) / 4)  # The default; its share was not kept.
+        datasets[name] = describe_dataset(dataset, key, 0, tested, held_out)
+    built_in = catalogue.recognisers()
+    steps = (plan["planned"] - len(plan["grid"])) // max(len(plan["cells"]), 1) - 1
+    return Launch(
+        id=LAUNCH,
+        planned=plan["planned"],
+        grid=plan["grid"],
+        cells={cell: dict.fromkeys(axes, "searched") for cell, axes in plan["cells"].items()},
+        points=dict.fromkeys(plan["cells"], steps),
+        datasets=datasets,
+        distances=plan["distances"],
+        scoring={name: {} for name in plan["distances"] if name in built_in},
+        measures={names.RATE: False},
+        conditions=describe_conditions(tested, occlusions),
+        occlusions={name: occlusion.spec() for name, occlusion in occlusions.items()},
+        objective=names.Metric(names.VALIDATION, names.RATE, condition, distance),
+        test_set="",
+        report=plan["report"],
+    )
+
+
+def details(store: Store, record: Record) -> Details:
+    dataset = store.dataset(record.data)
+    test = dataset.split(record.axes["seed"]).test
+    truth, none = dataset.labels[test], np.full(len(test), -1)
+    with np.load(io.BytesIO(store.artifact(record, artifacts.DETAILS))) as stored:
+        train, hits = stored["train"], zip(stored["rates"].tolist(), stored["hits"], strict=True)
+    scores = []
+    for name, hit in hits:
+        _, condition, distance = name.split("/")
+        labels = np.where(hit, truth, UNKNOWN)
+        scores.append(Labelled("", names.TEST, condition, distance, test, truth, labels, none))
+    summary = FitSummary(dict(record.metrics), store.history(record, names.CURVE))
+    return Details(summary, train, scores)
+
+
+def factors(store: Store, record: Record) -> Factors:
+    if not record.has(artifacts.BASIS):
+        return Factors()
+    with np.load(io.BytesIO(store.artifact(record, artifacts.DETAILS))) as stored:
+        H = stored.get("H")
+    return Factors(np.load(io.BytesIO(store.artifact(record, artifacts.BASIS))), H)

@@ -1,0 +1,77 @@
+"""How metrics, conditions, stages and the standard columns are spelled, in one place."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+GRID, SEARCH, BEST = "grid", "search", "best"
+FINISHED, FAILED = "finished", "failed"
+TEST, VALIDATION = "test", "val"
+CLEAN = "clean"
+RATE = "rr"
+"""The measure that every study takes: the share of labels that are right."""
+CLUSTERS = "kmeans"
+"""Stands in a distance's place, for the measures that cluster the codes."""
+CURVE = "error_curve"
+
+CONTROLS = ("pixels", "pca")
+USUAL = {
+    "solver": "coordinate",
+    "loss": "squared",
+    "projection": "orthogonal",
+    "train_occlusion": CLEAN,
+}
+"""The values of axes that go without saying."""
+
+LEADING = ("trial", "status", "stage", "dataset", "algorithm", "solver", "r", "s_w", "s_h", "seed")
+MEASURED = ("error", "fit_seconds", "seconds", "iterations", "converged")
+RECOVERY = "recovery_error"
+TRAILING = ("cell", "number", "cause", "node", "run_id")
+COLUMNS = (*LEADING, *MEASURED, RECOVERY, *TRAILING, "setting")
+
+
+class Metric(NamedTuple):
+    """A measure of the labels that one distance or classifier gave, under one condition."""
+
+    side: str
+    measure: str
+    condition: str
+    distance: str
+
+    @property
+    def name(self) -> str:
+        """`rr/CONDITION/DISTANCE` or `nmi/...`; for validation, `val/...` or `val_nmi/...`."""
+        if self.side == TEST:
+            kind = self.measure
+        elif self.measure == RATE:
+            kind = VALIDATION
+        else:
+            kind = f"{VALIDATION}_{self.measure}"
+        return f"{kind}/{self.condition}/{self.distance}"
+
+    @property
+    def objective(self) -> str:
+        """As `search.objective` gives it: `CONDITION/DISTANCE`, after any measure but the rate."""
+        measure = "" if self.measure == RATE else f"{self.measure}/"
+        return f"{measure}{self.condition}/{self.distance}"
+
+
+def is_validation(name: str) -> bool:
+    """Return whether the metric of this name was taken on validation images."""
+    return name.startswith((f"{VALIDATION}/", f"{VALIDATION}_"))
+
+
+def condition(test_set: str, occlusion: str) -> str:
+    """Name a test set under an occlusion. A dataset's only test set has the name ""."""
+    if not test_set:
+        return occlusion
+    return test_set if occlusion == CLEAN else f"{test_set}-{occlusion}"
+
+
+def describe(axes: Mapping[str, object], digits: int = 4) -> str:
+    """Put a setting into words, as in `orl nmfsc r=50`. Unset and usual values are left out."""
+    words = []
+    for axis, value in axes.items():
+        if value is not None and value != USUAL.get(axis):
+            text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+            words.append(text if axis in ("dataset", "algorithm") else f"{axis}={text}")
+    return " ".join(words)
