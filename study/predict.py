@@ -50,7 +50,9 @@ def main(model_path: Path, paths: tuple[str, ...], plugins: tuple[str, ...]) -> 
                     status = BAD_INPUT
                 else:
                     label, distance, match = predictions[index]
-                    _write_row(file.name, label, f"{distance:.7g}", match)
+                    _write_row(
+                        file.name, label, "" if distance is None else f"{distance:.7g}", match or ""
+                    )
             sys.stdout.flush()
     return status
 

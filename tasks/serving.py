@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tasks.artifacts import PLUGINS
+from tasks.methods.plugins import unpack
 from tasks.models.model import Model
 
 MODEL = "model.npz"
@@ -25,4 +26,4 @@ class _Served:
 
 
 def _load_pyfunc(folder: str) -> _Served:
-    return _Served(Model.load(Path(folder, MODEL), sorted(Path(folder, PLUGINS).glob("*"))))
+    return _Served(Model.load(Path(folder, MODEL), unpack(Path(folder, PLUGINS))))

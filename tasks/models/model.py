@@ -13,13 +13,13 @@ from tasks.data import storage
 from tasks.data.dataset import Dataset
 from tasks.data.decoding import Decoded, decode, refuse
 from tasks.data.listing import ImageFile
-from tasks.data.pixel_values import as_stacks
-from tasks.data.preparation import Size, as_stack, prepare
-from tasks.data.scale import EIGHT_BITS, Extent, Scale, implied, of_new_image
+from tasks.data.preparation import Size
+from tasks.data.scale import EIGHT_BITS, Scale, implied, of_new_image
 from tasks.errors import InputError
 from tasks.methods import catalogue
-from tasks.methods.declarations import Distance
+from tasks.methods.declarations import Classifier, Distance
 from tasks.methods.parameters import Value
+from tasks.models.inputs import prepare_each
 from tasks.recognition.projection import BLOCK, blocks
 from tasks.recognition.recognizer import Recognizer
 
@@ -33,8 +33,8 @@ class Prediction(NamedTuple):
     """An image's class, and the distance to and the name of the training image that it matched."""
 
     label: str
-    distance: float
-    match: str
+    distance: float | None
+    match: str | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +51,7 @@ class Model:
         about: Where the model came from. It has no effect on predictions.
         plugins: Where to look for the distance, beside the built-in ones. They are never saved.
         scale: The values of black and white in the training images as they were stored.
+        seed: Fixes the fit of a classifier, which is repeated whenever the model is opened.
     """
 
     images: np.ndarray
@@ -65,6 +66,7 @@ class Model:
     about: Mapping[str, Any] = field(default_factory=dict)
     plugins: tuple[catalogue.Plugin, ...] = ()
     scale: Scale = EIGHT_BITS
+    seed: int = 0
 
     @classmethod
     def from_training(
@@ -82,9 +84,12 @@ class Model:
         about: Mapping[str, Any] | None = None,
         plugins: tuple[catalogue.Plugin, ...] = (),
     ) -> "Model":
-        """Return the model that matches with the images of `dataset` at the indices `train`."""
+        """Return the model that matches with the images of `dataset` at the indices `train`.
+
+        `images` stand in for those where they were repaired. `distance` may name a classifier.
+        """
         return cls(
-            dataset.images[train] if images is None else images,
+            dataset.images[train] if images is None else np.asarray(images, np.float32),
             dataset.labels[train],
             dataset.classes,
             tuple(dataset.names[index] for index in train),
@@ -96,6 +101,7 @@ class Model:
             dict(about or {}),
             plugins,
             dataset.scale,
+            int(seed),
         )
 
     @classmethod
@@ -113,6 +119,7 @@ class Model:
             fields |= {name: tuple(header[name]) for name in ("classes", "names")}
             fields |= {"W": arrays.get("W"), "H": arrays.get("H")}
             fields["scale"] = Scale(*header.get("scale", EIGHT_BITS))  # Format 1 has none.
+            fields["seed"] = header.get("seed", 0)
             model = cls(arrays["images"], arrays["labels"], **fields, plugins=files)
             model._check()
             return model
@@ -121,7 +128,7 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         """Write one .npz file, with no pickle and no code. It appears whole or not at all."""
-        header = {name: getattr(self, name) for name in (*_HEADER, "scale")}
+        header = {name: getattr(self, name) for name in (*_HEADER, "scale", "seed")}
         arrays = {"images": self.images, "labels": self.labels, "W": self.W, "H": self.H}
         storage.write(path, "model", FORMAT_VERSION, header, arrays)
 
@@ -142,15 +149,7 @@ class Model:
             scale: The values of black and white. By default each image is judged alone: it is on
                 the training images' scale, or else runs from 0 to 1, to 255 or to 65535.
         """
-        if scale is not None and not scale[0] < scale[1]:
-            raise InputError(f"scale must be (black, white) and rise, not {scale}")
-        each = [image for stack in as_stacks(images) for image in self._unflatten(stack)]
-        prepared = np.empty((len(each), *self.images.shape[1:]), np.float32)
-        for index, image in enumerate(each):
-            extent = Extent.of(image)
-            own = of_new_image(extent, self._scale) if scale is None else Scale(*scale[:2])
-            prepared[index] = prepare(image[None], self.size, own)[0]
-        return self.match(prepared)
+        return self.match(prepare_each(images, self.images.shape[1:], self._scale, scale))
 
     def predict_files(self, paths: Iterable[str | Path]) -> list[Prediction]:
         """Label image files. One that cannot be read raises an `InputError` that names it."""
@@ -175,19 +174,11 @@ class Model:
             self.distance
         ]
         return [
-            Prediction(self.classes[self.labels[index]], float(distance), self.names[index])
-            for index, distance in zip(found.index, found.distance, strict=True)
+            Prediction(self.classes[label], float(distance), self.names[index])
+            if index >= 0
+            else Prediction(self.classes[label], None, None)
+            for label, index, distance in zip(*found, strict=True)
         ]
-
-    def _unflatten(self, stack: np.ndarray) -> np.ndarray:
-        if stack.ndim == 2 and stack.shape[1] == self.images[0].size:
-            stack = stack.reshape(-1, *self.images.shape[1:])
-        if stack.ndim <= 2 or (stack.ndim == 3 and stack.shape[2] <= 4 < self.size[0]):
-            raise InputError(
-                f"images must be count by height by width, not of shape {stack.shape}; "
-                "for a single image, pass [image]"
-            )
-        return as_stack(stack)
 
     @cached_property
     def _scale(self) -> Scale:
@@ -195,11 +186,13 @@ class Model:
 
     @cached_property
     def _recognizer(self) -> Recognizer:
-        return Recognizer(self.W, self.images, self.labels, projection=self.projection, H=self.H)
+        return Recognizer(
+            self.W, self.images, self.labels, projection=self.projection, H=self.H, seed=self.seed
+        )
 
     @cached_property
-    def _distance(self) -> Distance:
-        known = catalogue.distances(self.plugins)
+    def _distance(self) -> Distance | Classifier:
+        known = catalogue.recognisers(self.plugins)
         if self.distance not in known:
             raise InputError(
                 f"the model's distance {self.distance!r} is not built in; "

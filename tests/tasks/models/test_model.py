@@ -65,7 +65,7 @@ def test_a_file_of_format_1_opens_and_predicts(tmp_path):
 
 
 def format_2(path, scale=(0, 4095, "16-bit", False)):
-    return format_1(path, {"scale": scale}, format_version=2)
+    return format_1(path, {"scale": scale, "seed": 3}, format_version=2)
 
 
 def test_a_file_of_format_2_opens_and_predicts_on_its_scale(tmp_path):
