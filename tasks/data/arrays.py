@@ -56,7 +56,8 @@ def collect(parts: Sequence[Part], order: Order, size: Size, source: Source) -> 
     for part in parts:
         count = sum(map(len, part.stacks))
         classes += _class_names(part.labels, count)
-        names += [f"{as_text(part.title)}[{row}]" for row in range(count)]
+        title = as_text(part.title)
+        names += [f"{title}[{row}]" for row in range(count)]
         own_sides += [part.side] * count
     sides = assign(names, own_sides if len(parts) > 1 else None, source)
     names, classes = list(compress(names, sides.used)), list(compress(classes, sides.used))
@@ -119,6 +120,8 @@ def _class_names(given: Any, count: int) -> list[str]:
         raise InputError(
             f"its {count:,} images need one label each, but the labels have shape {labels.shape}"
         )
+    if labels.dtype.kind in "iu":
+        return labels.ravel().astype(str).tolist()
     return [_class_name(label, row) for row, label in enumerate(labels.ravel())]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -92,7 +93,7 @@ def check_classes(dataset: Dataset) -> None:
 
 def _blanks(collection: Collection) -> list[str]:
     rows = collection.images.reshape(len(collection.images), -1)
-    blank = [collection.names[index] for index in np.flatnonzero(np.ptp(rows, axis=1) == 0)]
+    blank = list(compress(collection.names, np.ptp(rows, axis=1) == 0))
     return [f"of one shade all over: {some(blank)}"] if blank else []
 
 

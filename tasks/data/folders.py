@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress, islice
 from pathlib import Path
@@ -11,20 +12,26 @@ from pathlib import Path
 from tasks.data import array_files, limits, metadata
 from tasks.data.archives import MAX_FILES
 from tasks.data.collection import Collection
-from tasks.data.decoding import Stored, decode_dataset, measure
+from tasks.data.decoding import Decoded, Stored, decode_dataset, measure
 from tasks.data.listing import ImageFile, as_text, list_files, may_be_image
 from tasks.data.naming import labels_by, matching, wrapper_of
+from tasks.data.preparation import Size
+from tasks.data.scale import Scale
 from tasks.data.sides import assign, excluded, is_divided, side_of
 from tasks.data.sources import Source
 from tasks.errors import InputError
 
 _NEARLY_ALL = 0.9
+_SAMPLE = 100
 
 
 def read_folder(path: Path, source: Source) -> Collection:
     """Read every image, after all that the names and the headers can tell has been checked."""
     with list_files(path) as listing:
-        files = [replace(file, name=as_text(file.name)) for file in islice(listing, MAX_FILES + 1)]
+        files = [
+            ImageFile(as_text(f.name), f.open, f.stored_bytes)
+            for f in islice(listing, MAX_FILES + 1)
+        ]
         if len(files) > MAX_FILES:
             raise InputError(f"it holds more than the limit of {MAX_FILES:,} files")
         idx = [file for file in files if array_files.IDX_NAME.search(file.name)]
@@ -65,11 +72,24 @@ def _read_images(files: list[ImageFile], tables: list[ImageFile], source: Source
     else:
         remarks += rows.remarks
         classes = _class_folders(names, wrapper, "".join(f" ({r})" for r in rows.remarks))
-    size = source.size or limits.default_size(measure(files))
-    limits.check_size(len(files), size)
-    decoded, scale = decode_dataset(files, size, source.scale)
+    decoded, scale = _decode(files, source.size or _likely_size(files), source)
     remarks += _unlike(names, [decoded.stored[index] for index in range(len(files))])
     return Collection(decoded.images, classes, names, sides, scale, remarks)
+
+
+def _likely_size(files: Sequence[ImageFile]) -> Size:
+    """Return the default size. Where a sample is all of one size, the other headers are spared."""
+    with suppress(InputError):
+        if len(sizes := set(measure(files[:: max(len(files) // _SAMPLE, 1)]))) == 1:
+            return limits.default_size([*sizes])
+    return limits.default_size(measure(files))
+
+
+def _decode(files: Sequence[ImageFile], size: Size, source: Source) -> tuple[Decoded, Scale]:
+    limits.check_size(len(files), size)
+    decoded, scale = decode_dataset(files, size, source.scale)
+    right = source.size or limits.default_size([one.size for one in decoded.stored.values()])
+    return (decoded, scale) if right == size else _decode(files, right, source)
 
 
 def _refuse_no_images(files: Sequence[ImageFile]) -> None:

@@ -24,6 +24,7 @@ _HEADINGS = {
     "split": ("split",),
 }
 _SEPARATORS = ",;\t|"
+_BLANK = " \t\n\0\u00a0\u200b\u3000\ufeff"  # What can't be seen around a cell's text.
 _HEADER_WITHIN = 20  # A title or notes may come first.
 
 
@@ -59,6 +60,14 @@ def read(
     splits = set(rows.splits.values())
     if not is_divided(splits) and {side_of(split)[0] for split in splits} - {"train"}:
         raise InputError("no row of metadata.csv has the split train")
+    spellings: dict[str, str] = {}
+    for label in sorted(set(rows.labels.values())):
+        # Short ones, such as the letters A and a, may well be two classes.
+        if len(label) > 2 and (other := spellings.setdefault(label.casefold(), label)) != label:
+            raise InputError(
+                f"metadata.csv has the labels {other!r} and {label!r}; "
+                "spell them alike, or further apart if they are two classes"
+            )
     return rows
 
 
@@ -82,6 +91,7 @@ def _read_table(
         if any(cells[len(header) :]):
             raise InputError(f"{where} has more cells than the header; quote one with a separator")
         row = {key: cells[at] if at < len(cells) else "" for key, at in columns.items()}
+        row["label"] = " ".join(row.get("label", "").split())
         path = posixpath.normpath(row["file"].replace("\\", "/"))
         if is_excluded(folder + path):
             continue
@@ -112,7 +122,7 @@ def _open(table: ImageFile) -> tuple[Iterator[tuple[int, list[str]]], list[str]]
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
         )
-        lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        lines = ((reader.line_num, [cell.strip(_BLANK) for cell in cells]) for cells in reader)
         for _, cells in islice(lines, _HEADER_WITHIN):
             if "file" in _columns(cells) and len(cells) > 1:
                 return lines, cells

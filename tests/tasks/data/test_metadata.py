@@ -38,6 +38,7 @@ SAVED = {
     "twice over": TABLE + TABLE,
     "bare names": TABLE.replace("images/", "").replace(".png", ""),
     "full paths": TABLE.replace("images/", "C:\\Users\\ada\\set\\images\\"),
+    "unseen characters": TABLE.replace(",a,", ",a\u00a0,", 1).replace(",b,", ",\u200bb\0,", 1),
     "dots": TABLE.replace("images/", "./images/"),
     "other words": TABLE.replace("train", "Training").replace("test", "validation"),
 }
@@ -92,6 +93,7 @@ FAULTS = {
     "save it as CSV UTF-8": TABLE.replace(",a,", ",Zoë,").encode("cp1252"),
     "has no column headed label": TABLE.replace("label", "species"),
     "has no column headed filename": TABLE.partition("\n")[2],
+    "labels 'Ada L' and 'ada L'": TABLE.replace(",a,", ",Ada\u00a0L,", 1).replace(",a,", ",ada L,"),
     "two columns headed label": TABLE.replace("split", "Label"),
 }
 

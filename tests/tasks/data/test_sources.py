@@ -182,6 +182,11 @@ def test_the_default_size_is_the_median_reduced_to_fit(tmp_path):
     assert own(write(tmp_path, "ab", images)).shape == (75, 100)
 
 
+def test_the_default_size_is_that_of_all_files_and_not_of_a_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr("tasks.data.folders._SAMPLE", 1)
+    assert own(write(tmp_path, images=[np.eye(9, dtype=np.uint8), *IMAGES[1:]])).shape == (6, 4)
+
+
 def test_the_test_share(tmp_path):
     assert len(own(npz(tmp_path), test_share=0.5).split(0).test) == 6
 
