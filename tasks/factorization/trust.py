@@ -1,39 +1,171 @@
 """How far to trust each pixel, given a prediction of it. Fits and repairs share this model.
 
-A sound pixel is Student-distributed about its prediction. A damaged one is uniform. Damage is
-either speckle, which strikes pixels one by one, or lies in regions, which follow an Ising prior.
+A sound pixel is Student-distributed about its prediction. A damaged one takes any value, or one of
+a few flat values such as black. Damage is speckle, which strikes pixels one by one, or it covers
+regions. Images are float32 rows throughout, with values from 0 to 1.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-_COUPLING = np.float32(6)
-_BIAS = 0.9
+from tasks.factorization.regions import Regions
+
+Shape = tuple[int, ...] | None
+
+ROUNDS = 12
+"""The updates that it takes to settle the trust."""
+BLIND_ROUNDS = 3
+"""The first ones, whose prediction is the mean image: a better one would follow the damage."""
+
+_REGION_ROUND, _BOX_ROUNDS = 2, (2, 6)
+_SCALES = 0.8, 2.0  # An image's variance over the usual. Any higher would excuse an occluder.
+_SHAPELESS_SCALES = 0.1, 1e4
+_POOLING = 0.3  # The share of a pixel's deviation that is taken from all pixels.
+_LEAST_SPECKLE, _MOST_SPECKLE = 1e-4, 0.95
+_EVIDENCE = -4.0, 2.0  # The limits on one pixel's log odds of lying in a region.
+_FAMILIAR = 0.5
+_FLAT_EVIDENCE = 6.0  # How much further a flat value may go, where sound images lack them.
+
+
+class Noise(NamedTuple):
+    """How sound images depart from their predictions.
+
+    Attributes:
+        variance: Of each pixel.
+        flat_share: The share of their pixels that have flat values, as a plain background does.
+    """
+
+    variance: np.ndarray
+    flat_share: float
+
+    @classmethod
+    def measure(cls, residuals: np.ndarray, trust: np.ndarray, flat: np.ndarray) -> "Noise":
+        """Estimate it from the mean absolute residual, to which flat values add next to nothing."""
+        weights = trust * (1 - 0.99 * flat)
+        sums, counts = np.einsum("ij,ij->j", weights, np.abs(residuals)), weights.sum(axis=0)
+        pooled = sums.sum() / (counts.sum() + 1e-6)
+        deviation = (1 - _POOLING) * (sums + 5 * pooled) / (counts + 5) + _POOLING * pooled
+        share = np.vecdot(trust, flat).sum() / (trust.sum() + 1e-6)
+        return cls(1.8 * deviation**2 + 1e-14, float(np.clip(share, 1 / 256, 0.99)))
 
 
 class Mixture:
-    """The damage in some images, each judged alone. Images are rows, with values from 0 to 1."""
+    """The damage in some images, each judged alone.
 
-    def __init__(self, Y: np.ndarray, shape: tuple[int, ...] | None) -> None:
-        self.Y, self.shape = Y, shape
-        self.scale = np.ones((len(Y), 1), np.float32)
-        self.speckle = np.full((len(Y), 1), 0.3, np.float32)
+    Args:
+        Y: The images. What they hold where they are not `known` has no effect.
+        known: 1 where a pixel has a value and 0 where it has none.
+        shape: An image's height and width. Without it, all damage is speckle.
+    """
 
-    def update(self, fitted: np.ndarray, spread: np.ndarray) -> np.ndarray:
-        """Return the probability that each pixel is sound, and re-estimate each image's noise."""
-        from tasks.factorization.mixture import propagate
+    def __init__(self, Y: np.ndarray, known: np.ndarray, shape: Shape) -> None:
+        self._Y, self._known, self._shape = Y, known, shape
+        self._round = 0
+        self.trust = known.copy()
+        seen = np.where(known > 0, Y, np.float32(np.nan))
+        self.flat = flat_values(seen)
+        self._flat_damage = np.zeros(len(Y), np.float32)
+        self._scales = np.ones(len(Y), np.float32)
+        self._limits = np.full((len(Y), 1), _EVIDENCE[1], np.float32)
+        self._regions = None
+        self._speckle_limit = np.full(len(Y), 0.5, np.float32)
+        if shape is not None and min(shape) >= 3:
+            self._regions = Regions(self._stack(seen), self._stack(self.flat))
+            self._speckle_limit = _speckle_limit(self._stack(seen))
+        self._speckle = np.minimum(self._speckle_limit, 0.3)
 
-        width = self.scale * spread
-        tails = 1 / (1 + np.square((self.Y - fitted) / width) / 5)
-        sound = (1 - self.speckle) * 0.3796 * tails * tails * tails / width
-        either = sound + self.speckle
-        outside = np.ones_like(either)
-        if self.shape is not None:
-            odds = _BIAS / either
-            propagate(odds.reshape(-1, *self.shape), _COUPLING, 2)
-            outside /= 1 + odds
-        trust = outside * sound / either
-        total = trust.sum(axis=1, keepdims=True) + 1
-        self.speckle = np.clip(1 - total / (outside.sum(axis=1, keepdims=True) + 1), 1e-4, 0.95)
-        self.scale *= np.sqrt((6 * np.vecdot(trust, 1 - tails)[:, None] + 1) / total)
-        np.maximum(self.scale, 0.1, out=self.scale)
-        return trust
+    def update(self, fitted: np.ndarray, noise: Noise) -> None:
+        """Take one step of EM: the trust given `fitted`, then each image's own noise and damage."""
+        from tasks.factorization.mixture import compare, weigh
+
+        usual = noise.flat_share
+        flat_damage = np.clip(self._flat_damage, usual, max(usual, 0.9))
+        densities = np.column_stack([(1 - flat_damage) / (1 - usual), flat_damage / usual])
+        ratio, peak = np.empty((2, *fitted.shape), np.float32)
+        model = self._Y, fitted, noise.variance, self._scales, self.flat, densities, self.trust
+        steps = compare(*model, ratio, peak)
+
+        outside, speckle = self._known, self._speckle[:, None]
+        if self._regions is None:
+            self.trust = outside * ratio / (ratio + speckle / (1 - speckle))
+        else:
+            if self._round >= _REGION_ROUND:
+                outside = self._outside(self._regions, ratio, noise, flat_damage > 4 * usual)
+            Y, fitted, peak, out, trust = map(
+                self._stack, (self._Y, fitted, peak, outside, self.trust)
+            )
+            variance = noise.variance.reshape(Y.shape[1:])
+            weigh(Y, fitted, variance, self._scales, peak, self._speckle, out, trust)
+
+        limits = _SHAPELESS_SCALES if self._regions is None else _SCALES
+        self._scales = np.clip(self._scales * steps, *limits)
+        sound, distrust = self.trust.sum(axis=1), self._known - self.trust
+        share = 1 - (sound + 1) / (outside.sum(axis=1) + 1)
+        self._speckle = np.clip(share, _LEAST_SPECKLE, self._speckle_limit)
+        self._flat_damage = np.vecdot(distrust, self.flat) / (distrust.sum(axis=1) + 5)
+        self._round += 1
+
+    def _outside(
+        self, regions: Regions, ratio: np.ndarray, noise: Noise, painted: np.ndarray
+    ) -> np.ndarray:
+        """Return the chance that each pixel is known and in no region. `ratio` is overwritten."""
+        speckle = self._speckle[:, None]
+        ratio *= 1 - speckle
+        ratio += speckle
+        evidence = np.negative(np.log(ratio, out=ratio), out=ratio)
+        paint = self.flat * painted[:, None]
+        np.clip(evidence, _EVIDENCE[0], self._limits + _FLAT_EVIDENCE * paint, out=evidence)
+        evidence *= self._known
+        if self._round in _BOX_ROUNDS:
+            regions.find_boxes(self._stack(evidence))
+        # The vaguer the prediction, the better any value fits a sound image too.
+        evidence -= 0.1 + 5 * noise.variance.mean()
+        outside = regions.outside(self._stack(evidence)).reshape(ratio.shape) * self._known
+
+        # An image that is wrong nearly everywhere is of another kind, as under a harsh light. Its
+        # pixels then say nothing of damage, and only boxes and paint count.
+        rest = self._known - np.maximum(paint, regions.boxed.reshape(paint.shape)) * self._known
+        unfamiliar = np.vecdot(outside, rest) < _FAMILIAR * rest.sum(axis=1)
+        self._limits[unfamiliar] = 0
+        outside[unfamiliar] = np.maximum(outside[unfamiliar], rest[unfamiliar])
+        return outside
+
+    def _stack(self, rows: np.ndarray) -> np.ndarray:
+        assert self._shape is not None
+        return rows.reshape(len(rows), *self._shape)
+
+
+def flat_values(Y: np.ndarray) -> np.ndarray:
+    """Return 1 where a value recurs exactly in its image, as paint's does, and otherwise 0."""
+    from tasks.factorization.mixture import mark_flat
+
+    flat = np.zeros(Y.shape, np.float32)
+    mark_flat(Y, np.sort(Y, axis=1), flat)
+    return flat
+
+
+def best_guess(Y: np.ndarray, fitted: np.ndarray, trust: np.ndarray, shape: Shape) -> np.ndarray:
+    """Return what each pixel would be if sound: `fitted`, corrected by the pixel's neighbours."""
+    from tasks.factorization.mixture import refine
+
+    if shape is None:
+        return np.clip(fitted, 0, 1)
+    guess = refine(*(rows.reshape(len(Y), *shape) for rows in (Y, fitted, trust)))
+    return np.clip(guess, 0, 1, out=guess).reshape(Y.shape)
+
+
+def rounded(trust: np.ndarray) -> np.ndarray:
+    """Round near-certainty off, so that sound pixels come through a repair exactly as they were."""
+    return np.clip((trust - 0.01) / 0.98, 0, 1)
+
+
+def _speckle_limit(images: np.ndarray) -> np.ndarray:
+    """Return the most speckle that each image can hold, from how many pixels stand out alone."""
+    inner = images[:, 1:-1, 1:-1]
+    up, down = images[:, :-2, 1:-1], images[:, 2:, 1:-1]
+    left, right = images[:, 1:-1, :-2], images[:, 1:-1, 2:]
+    alone = inner > np.fmax(np.fmax(up, down), np.fmax(left, right)) + 0.1
+    alone |= inner < np.fmin(np.fmin(up, down), np.fmin(left, right)) - 0.1
+    share = alone.mean(axis=(1, 2), dtype=np.float32)
+    return np.clip(10 * (share - 0.02), _LEAST_SPECKLE, _MOST_SPECKLE)

@@ -51,18 +51,29 @@ class Basis:
             return nnls(self._gram, product(Y, self.W))
         return product(Y, self._inverse)
 
-    def repair(self, images: np.ndarray) -> Repair:
-        """Find the damage in each image, fill it in from W, and code the result.
+    def repair(self, images: np.ndarray, hidden: np.ndarray | None = None) -> Repair:
+        """Fill in from W the pixels that are `hidden`, whatever they hold, and code the result.
 
-        No image affects another's result. Raw pixels have nothing to fill in from, so they are
-        trusted as they are.
+        The "robust" projection looks for other damage too. No image affects another's result.
+        Raw pixels have nothing to fill in from, so they are trusted as they are.
         """
+        if hidden is None:
+            hidden = np.zeros(np.shape(images), bool)
+        elif hidden.shape != np.shape(images) or hidden.dtype != bool:
+            raise InputError(f"the mask must be boolean and of the images' shape, {images.shape}")
+        hidden = hidden | np.ma.getmask(images)
         images = np.asarray(images, np.float32)
-        Y = images.reshape(len(images), math.prod(images.shape[1:]))
+        rows = len(images), math.prod(images.shape[1:])
+        Y = images.reshape(rows)
         if self.W is None:
+            if hidden.any():
+                raise InputError("raw pixels have no basis to fill in hidden pixels from")
             return Repair(Y, images, np.ones_like(images))
         self._check(Y)
-        repaired, trust = self._restorer.restore(Y)
+        if not (np.isfinite(images) | hidden).all():
+            raise InputError("images must not hold NaN or infinity, but where they are masked")
+        robust = self.projection == "robust"
+        repaired, trust = self._restorer.restore(Y, hidden.reshape(rows), robust=robust)
         codes = self.encode(repaired)
         return Repair(codes, repaired.reshape(images.shape), trust.reshape(images.shape))
 
