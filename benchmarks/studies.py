@@ -10,19 +10,54 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks import commands, overhead
-from study.execution.pool import cores
+from benchmarks import commands, overhead, released
+from tasks.system import cores
 from tasks.data.sources import Source, load
 
 
 def paper(repeats: int) -> dict[str, Any]:
-    """The paper's study from launch to report, against the time inside its trials."""
+    """The paper's study from launch to report: against the first release, and with `l1` added."""
     rows = []
-    for _ in range(repeats):
+    with released.checkout() as before:
+        _warm(before)
+        for _ in range(repeats):
+            with tempfile.TemporaryDirectory() as name:
+                folder = Path(name)
+                then = commands.run("launch", "paper", "--out", folder / "then", root=before)
+                now = commands.run("launch", "paper", "--out", folder)
+                inside = commands.results(folder, "paper")["seconds"].sum() / cores()
+                more = overhead.PAPER_DISTANCES.replace("]", ", l1]")
+                again = commands.run("launch", "paper", more, "--out", folder)
+            rows.append(
+                asdict(now)
+                | {"released": then.seconds, "sooner": then.seconds / now.seconds}
+                | {"inside": inside, "over inside": now.seconds / inside}
+                | {"with l1": again.seconds, "share of the first": again.seconds / now.seconds}
+            )
+    return _medians(rows)
+
+
+def quick(repeats: int) -> dict[str, Any]:
+    """The default study from launch to report, against the first release."""
+    rows = []
+    with released.checkout() as before:
+        _warm(before)
+        for _ in range(repeats):
+            with tempfile.TemporaryDirectory() as name:
+                then = commands.run("launch", "--out", Path(name, "then"), root=before).seconds
+                now = commands.run("launch", "--out", name).seconds
+            rows.append({"seconds": now, "released": then, "sooner": then / now})
+    return _medians(rows)
+
+
+def _warm(before: Path) -> None:
+    """Have both checkouts compile their kernels."""
+    for root in (before, None):
         with tempfile.TemporaryDirectory() as name:
-            usage = commands.run("launch", "paper", "--out", name)
-            inside = commands.results(Path(name), "paper")["seconds"].sum() / cores()
-            rows.append({**asdict(usage), "inside": inside, "ratio": usage.seconds / inside})
+            commands.run("launch", "r=4", "s_w=0.5", "--workers", 0, "--out", name, root=root)
+
+
+def _medians(rows: list[dict[str, float]]) -> dict[str, float]:
     return {key: statistics.median(row[key] for row in rows) for key in rows[0]}
 
 
@@ -52,7 +87,7 @@ def everyday(repeats: int) -> dict[str, float]:
             "first launch": lambda: seconds("launch", "--out", fresh(), NUMBA_CACHE_DIR=fresh()),
             "quick": lambda: seconds("launch", "--out", fresh()),
             "relaunch": lambda: seconds("launch", *out),
-            "dry run": lambda: seconds("launch", "paper", "--dry-run"),
+            "dry run": lambda: seconds("launch", "paper", "--dry-run", "--out", fresh()),
             "help": lambda: seconds("launch", "--help"),
             "report": redraw,
             "export": lambda: seconds("export", "quick", model, *out),

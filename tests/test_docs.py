@@ -8,6 +8,7 @@ import pytest
 
 from study.config.loading import load
 from study.planning.plan import expand
+from tasks import Model
 from tests import support
 
 PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
@@ -40,6 +41,15 @@ print((labels.astype(int) == digits.target[:200]).mean())
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
     assert float(printed) > 0.9
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("results.md", "python")[0], found := {})
+    assert len(found["mistakes"].query("condition == 'occluded'")) == round(
+        599 * (1 - found["winner"].value)
+    )
+    assert Model.load("model.npz").W.shape == found["W"].shape
 
 
 def test_the_config_example_is_valid(tmp_path):

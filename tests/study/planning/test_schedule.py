@@ -1,6 +1,7 @@
 """The schedule and the real Optuna, with made-up scores in place of trials."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -128,31 +129,35 @@ def test_a_small_range_is_used_up_and_no_point_is_fitted_twice():
     assert (ended[-1].stage, schedule.work_left) == ("best", 0)
 
 
+def points_asked(cell, seed, measure, steered=True):
+    sampler, found = Sampler(replace(cell, axes=cell.axes | {"seed": seed}), 4, steered=steered), []
+    while batch := sampler.ask():
+        sampler.tell([measure(point["s_w"]) for point in batch])
+        found += [point["s_w"] for point in batch]
+    return np.array(found)
+
+
 @pytest.mark.parametrize("name", ["quick", "search"])
 def test_every_shipped_search_is_steered_for_most_of_its_points(name):
-    plan = expand(load(name))
-
-    def asked(sign):
-        sampler, found = Sampler(plan.cells[0], plan.config.settings.search.batch), []
-        while batch := sampler.ask():
-            sampler.tell([sign * point["s_w"] for point in batch])
-            found += [point["s_w"] for point in batch]
-        return np.array(found)
-
-    up, down = asked(1), asked(-1)
+    cell = expand(load(name)).cells[0]
+    up, down = (
+        np.array([points_asked(cell, seed, measure) for seed in range(6)])
+        for measure in (np.positive, np.negative)
+    )
     assert (up != down).mean() > 0.5
     assert up[up != down].mean() > down[up != down].mean() + 0.1
 
 
 def test_a_search_steers_away_from_a_failing_region():
-    def measure(job):
-        return score(job) if job.trial.axes["s_w"] > 0.5 else {}
+    def failures(steered):
+        cell = replace(expand(load("quick")).cells[0], budget=20)
+        late = [points_asked(cell, seed, measure, steered)[8:] for seed in range(6)]
+        return np.mean(np.less(late, 0.5))
 
-    search = "s_w={low: 0.1, high: 0.9}", "r=4", "algorithm=nmfsc", "seed=[0, 1, 2]"
-    _, ended = play(*search, measure=measure)
-    late = [job.trial.axes["s_w"] for job in ended if job.stage == "search" and job.number >= 8]
-    assert len(late) == 21
-    assert np.mean(np.less_equal(late, 0.5)) < 0.25
+    def measure(s_w):
+        return None if s_w < 0.5 else -abs(s_w - 0.7)
+
+    assert failures(steered=True) < 0.6 * failures(steered=False)
 
 
 def test_trials_with_one_fit_wait_for_the_first_of_them():
