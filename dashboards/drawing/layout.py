@@ -195,7 +195,7 @@ def _mosaic(sheet: Sheet, mosaic: Mosaic) -> None:
         captions = lettered(mosaic.captions[row] if mosaic.captions else [])
         for x, caption in zip(centres, captions, strict=False):
             sheet.text(x, top + h + 0.03, caption, size=SMALL - 1, ha="center", va="top")
-        sheet.top += room + 0.85 * max(map(height, captions), default=0) + 0.04
+        sheet.top += room + max(map(height, captions), default=0) + 0.04
 
     axes = sheet.axes((left, first, count * w, sheet.top - first))
     axes.set_axis_off()

@@ -1,59 +1,72 @@
-"""How each search went, and what it chose. Only the table of winners holds test rates."""
+"""How each search went, and what it chose. Only the table of winners holds test values."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from dashboards.analysis.settings import Trials, column, spell
 from dashboards.drawing.figures import Figure, Grid, Plot, Series
 from dashboards.drawing.looks import PALETTE, Look
 from dashboards.escaping import file_stem
-from dashboards.sections.section import Section
-from dashboards.settings import Trials, spell
-from dashboards.tables import Table
+from dashboards.page.outline import MAX_DATASETS, Section
+from dashboards.page.tables import Table
+from tasks import names
 
-_SCORE = "validation rate"
+_SCORE = "on validation"
 _MAX_SEARCHES = 8
 _MAX_SEEDS = 5
+_MAX_UNFOLDED = 12
 _WINNER = Look("#d55e00", "*", None)
 
 
 def searches(trials: Trials) -> Section:
     """Show each search's progress, the points that it tried, and its winner."""
-    objective = trials.results.objective
-    score = f"val/{objective}"
+    results = trials.results
     section = Section(
         "Searches",
-        f"A search maximises {objective} on validation images held out of the training set, and "
-        "never sees a test rate. Each seed has its own search, and may choose a different point.",
+        f"A search maximises {results.objective.objective} on validation images, and never sees a "
+        "test rate. Each seed has its own search, and may choose a different point.",
     )
-    if score not in trials.rows:
+    if not results.searched:
         return section
-    steps = trials.rows[(trials.rows["stage"] == "search") & trials.rows[score].notna()]
-    for dataset, rows in section.datasets(steps.sort_values("number", kind="stable")):
-        seeds = section.first(sorted(rows["seed"].unique()), _MAX_SEEDS, "seeds")
-        looks = {seed: replace(look, marker="") for seed, look in zip(seeds, PALETTE, strict=False)}
-        rows = rows[rows["seed"].isin(seeds)]
-        groups = sorted(rows.groupby(trials.labels(rows)), key=lambda pair: -pair[1][score].max())
-        groups = section.first(groups, _MAX_SEARCHES, f"searches on {dataset}")
-        panels = []
-        for label, group in sorted(groups, key=lambda pair: str(pair[0])):
-            panels.append(_progress(str(label), group, score, looks))
-            panels.append(_points(trials, str(label), group, score))
-        legend = {f"seed {spell(seed)}": look for seed, look in looks.items()} | {"winner": _WINNER}
-        caption = (
-            f"Searches on {dataset}, two panels each. First, every trial's validation rate and the "
-            "best so far. Second, the points tried; larger and darker ones scored higher."
+    if results.undecided:
+        section.text += (
+            f"\nIn {len(results.undecided)} of {len(results.searched)} searches, validation cannot "
+            "tell the points apart: they all lie within two standard errors, so the choice among "
+            "them says little. More validation images, or a wider range, may help."
         )
-        body = Grid(panels, 2 if len(panels) == 2 else 4, legend, _SCORE)
-        name = f"search-{file_stem(dataset)}"
-        section.items.append(Figure(name, dataset, caption, body, trials.notes([dataset])))
-    if not (winners := trials.rows[trials.rows["stage"] == "best"]).empty:
+    score = results.objective.name
+    steps = trials.rows[(trials.rows["stage"] == names.SEARCH) & trials.rows[score].notna()]
+    by_dataset = steps.sort_values("number", kind="stable").groupby("dataset", sort=False)
+    for dataset, rows in section.first(by_dataset, MAX_DATASETS, "datasets"):
+        section.items.append(_figure(trials, section, str(dataset), rows))
+    if not (winners := trials.rows[trials.rows["stage"] == names.BEST]).empty:
         section.items.append(_winners(trials, winners))
     return section
 
 
-def _progress(label: str, rows: pd.DataFrame, score: str, looks: dict[int, Look]) -> Plot:
+def _figure(trials: Trials, section: Section, dataset: str, rows: pd.DataFrame) -> Figure:
+    score = trials.results.objective.name
+    seeds = section.first(sorted(rows["seed"].unique()), _MAX_SEEDS, "seeds")
+    looks = {seed: replace(look, marker="") for seed, look in zip(seeds, PALETTE, strict=False)}
+    groups = [group for _, group in rows[rows["seed"].isin(seeds)].groupby("setting")]
+    groups.sort(key=lambda group: -group[score].max())
+    groups = section.first(groups, _MAX_SEARCHES, f"searches on {dataset}")
+    panels = []
+    for group in sorted(groups, key=lambda group: group["setting"].iloc[0]):
+        label = trials.label(group.index[0])
+        panels += [_progress(label, group, score, looks), _points(trials, label, group, score)]
+    legend = {f"seed {spell(seed)}": look for seed, look in looks.items()} | {"winner": _WINNER}
+    caption = (
+        f"Searches on {dataset}, two panels each. First, every trial's value on validation images, "
+        "and the best so far. Second, the points tried; larger and darker ones scored higher."
+    )
+    body = Grid(panels, 2 if len(panels) == 2 else 4, legend, _SCORE)
+    return Figure(f"search-{file_stem(dataset)}", dataset, caption, body, trials.notes([dataset]))
+
+
+def _progress(label: str, rows: pd.DataFrame, score: str, looks: dict[float, Look]) -> Plot:
     series = []
     for _, steps in rows.groupby("cell", sort=False):
         x, y = steps["number"].to_numpy(float) + 1, steps[score].to_numpy(float)
@@ -64,9 +77,8 @@ def _progress(label: str, rows: pd.DataFrame, score: str, looks: dict[int, Look]
 
 
 def _points(trials: Trials, label: str, rows: pd.DataFrame, score: str) -> Plot:
-    """Plot the first two searched axes, or the only one against the validation rate."""
-    searched = [axis for axis in trials.axes if axis in trials.searched(rows["cell"].iloc[0])]
-    x, y = [*searched, score][:2] if searched else ("number", score)
+    """Plot the first two searched axes, or the only one against the value on validation."""
+    x, y = [*trials.searched(rows["cell"].iloc[0]), score][:2]
     winners = rows.loc[rows.groupby("cell")[score].idxmax()]
     weights = rows[score].rank(pct=True).to_numpy()
     series = [
@@ -77,21 +89,28 @@ def _points(trials: Trials, label: str, rows: pd.DataFrame, score: str) -> Plot:
 
 
 def _winners(trials: Trials, rows: pd.DataFrame) -> Table:
-    objective = trials.results.objective
+    results, objective = trials.results, trials.results.objective
+    tested = {
+        dataset: column(results.focus(dataset), objective.distance, objective.measure)
+        for dataset in rows["dataset"].unique()
+    }
     table = pd.DataFrame(
         {
             "dataset": rows["dataset"],
-            "seed": rows["seed"],
-            "winner": [trials.describe(rows.loc[[index]]) for index in rows.index],
-            "found at": rows["number"] + 1.0,
-            "validation": rows[f"val/{objective}"],
-            "test": rows[f"rr/{objective}"],
+            "seed": rows["seed"].astype(int),
+            "winner": [trials.describe(rows.loc[[trial]]) for trial in rows.index],
+            "found at": rows["number"] + 1,
+            "validation": rows[objective.name],
+            "test": [
+                rows.loc[trial, tested[dataset]] for trial, dataset in rows["dataset"].items()
+            ],
+            "points told apart": np.where(rows["cell"].isin(results.undecided), "no", "yes"),
         }
     )
     caption = (
-        f"Each search's winner, the trial that found it, and its {objective} rates. The validation "
-        "rate is the best of many, and so flatters. The test rate is that of the winner refitted "
-        "on the whole training set."
+        f"Each search's winner, the trial that found it, and its {objective.objective}. The value "
+        "on validation is the best of many, and so flatters. The test value is that of the winner "
+        "refitted on the whole training set."
     )
-    notes, folded = trials.notes(rows["dataset"]), len(rows) > 12
+    notes, folded = trials.notes(rows["dataset"]), len(rows) > _MAX_UNFOLDED
     return Table("searches", "Winners", caption, table, {"found at": ".0f"}, notes, folded)

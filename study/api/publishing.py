@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from dashboards.tables import write_csv
+from dashboards.page.tables import write_csv
+from dashboards.reporting import write_report
 from study.cli import summary, terminal
 from study.results.results import Results
 from study.tracking import bookmarks
@@ -16,7 +17,7 @@ def publish(studies: Sequence[Results], folder: Path) -> None:
     """Write results.csv and the report, and say what was found and what to run next."""
     tables = [results.table.assign(study=results.name) for results in studies]
     table = _save(studies[0].table if len(studies) == 1 else pd.concat(tables), folder)
-    report = folder / ledger.PAGE
+    report = write_report(studies, folder)
     for results in studies:
         summary.show(results)
     terminal.say(f"Report:   {report}")

@@ -1,6 +1,6 @@
 """What a study found, in the terminal."""
 
-from dashboards.statistics import rate_interval
+from dashboards.analysis.statistics import rate_interval
 from study.cli import terminal
 from study.results.results import Results
 from study.results.winner import Standing

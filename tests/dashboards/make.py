@@ -1,16 +1,28 @@
-"""Made-up studies, whose rates follow a rule that the test gives."""
+"""Made-up studies, whose rates follow a rule that the test gives, as real `Results`."""
 
 import zlib
+from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import numpy as np
-import pandas as pd
 
-from dashboards.results import Condition, DatasetFacts, Explanation, Results, Toy
+from dashboards.analysis.reproduction import PROTOCOLS
+from dashboards.drawing.figures import Figure
+from dashboards.page.tables import Table
+from dashboards.sections.contents import chapters
+from study.results.results import Results
+from study.tracking.facts import describe_conditions, describe_dataset
+from study.tracking.records import Launch, Record, Unavailable
+from tasks import artifacts, names
+from tasks.data.dataset import Dataset
+from tasks.fit_step import Factors
+from tasks.occlusions.conditions import parse
 
 LEVELS = (0.1, 0.5, 0.9)
 FOUR = ("euclidean", "diffusion", "riemannian", "arc")
 IMAGES = 1000
+_NOT_AXES = ("stage", "cell", "number", "cause", "val")
 
 
 def generator(*key):
@@ -22,29 +34,53 @@ def wandering(row, condition, distance):
     return level + generator(row, condition, distance).uniform(-0.05, 0.05)
 
 
-class MadeUpEvidence:
-    """A trial with the rate p recognises the first p of the test images."""
+@cache
+def dataset(name, classes=("ann", "bob", "cy", "di"), train=40):
+    """The first `train` images are for training. Classes take turns."""
+    shape = PROTOCOLS[name][0] if name in PROTOCOLS else (8, 6)
+    rows = np.arange(train + IMAGES)
+    images = generator(name).random((len(rows), *shape), np.float32)
+    files = tuple(f"{classes[k % len(classes)]}/{k}.png" for k in rows)
+    return Dataset(images, rows % len(classes), classes, files, is_test=rows >= train)
 
-    def __init__(self, table, conditions):
-        self.table, self.conditions = table, conditions
 
-    def curve(self, trial):
-        steps = np.arange(1, 60)
-        return steps, 0.2 + generator(trial).random() / steps
+class MadeUpStore:
+    """A trial with the rate p recognises the first p of the test images, and takes each of the
+    others for the next class."""
 
-    def basis(self, trial):
-        return generator(trial).random((5, 8, 6)) ** 3
+    def __init__(self, name, datasets, searches, launch, has_images):
+        self.name, self._datasets, self._searches = name, datasets, searches
+        self._launch, self._has_images = launch, has_images
 
-    def hits(self, trial):
-        row = self.table.iloc[int(trial[1:])].filter(like="rr/")
-        return {name: np.arange(IMAGES) < round(rate * IMAGES) for name, rate in row.items()}
+    def own_file(self, name, read, what):
+        return next(ids for cell, ids in self._searches.items() if name.endswith(f"/{cell}.json"))
 
-    def samples(self, dataset):
-        return {name: generator(name).random((4, 8, 6)) for name in self.conditions}
+    def dataset(self, key):
+        if not self._has_images:
+            raise Unavailable("the images are on another machine")
+        return self._datasets[key]
 
-    def explanations(self, trial):
-        image, trust, match = generator(trial).random((3, 8, 6))
-        return [Explanation(name, image, trust, match, True) for name in self.conditions]
+    def artifact(self, record, name):
+        data = self._datasets[record.data]
+        train, test = data.split(0)
+        if name != artifacts.DETAILS:
+            rng, r = generator(record.id), min(record.axes["r"], 5)
+            W = rng.random((self.dataset(record.data).images[0].size, r), np.float32) ** 3
+            trust = None
+            if record.axes.get("loss", "squared") != "squared":
+                trust = rng.integers(256, size=(len(W), len(train)), dtype=np.uint8)
+            factors = Factors(W, rng.random((r, len(train)), np.float32), trust)
+            return artifacts.pack_factors(factors, data.shape)[name]
+        scores, truth = [], data.labels[test]
+        for metric in self._launch.metrics():
+            if (metric.side, metric.measure) == (names.TEST, names.RATE):
+                wrong = np.arange(IMAGES) >= round(record.metrics[metric.name] * IMAGES)
+                label = (truth + wrong) % len(data.classes)
+                match = np.full(IMAGES, -1) if metric.distance == "crc" else label
+                where = metric.side, metric.condition, metric.distance
+                scores.append(artifacts.Labelled("", *where, test, truth, label, match))
+        curve = {step: 0.2 + generator(record.id).random() / step for step in (1, 3, 10, 59)}
+        return artifacts.Details(artifacts.FitSummary({}, curve), train, scores).pack()
 
 
 def grid(**axes):
@@ -55,51 +91,129 @@ def grid(**axes):
     return [dict(zip(axes, values, strict=True)) for values in product(*lists)]
 
 
-def study(rows, rate=wandering, *, distances=FOUR, conditions=None, notes=None, **fields):
-    conditions = conditions or {"clean": Condition("as they are"), "occluded": Condition("hidden")}
-    records = []
-    for number, row in enumerate(rows):
-        record = {"trial": f"t{number}", "status": "finished", "stage": "grid"}
-        if row.get("status") != "failed":
-            record |= {"error": 0.2, "iterations": 59, "converged": True, "fit_seconds": 0.1}
-            for condition, distance in product(conditions, distances):
-                record[f"rr/{condition}/{distance}"] = round(rate(row, condition, distance), 3)
-        records.append(record | row)
-    table = pd.DataFrame(records)
-    others = {"dataset", "seed", "status", "stage", "cell", "number", "cause"}
-    axes = dict.fromkeys(k for row in rows for k in row if k not in others and "/" not in k)
-    datasets = {
-        row["dataset"]: DatasetFacts((8, 6), 90, IMAGES, "", (notes or {}).get(row["dataset"], ""))
-        for row in rows
-    }
-    fields = {"name": "made-up", "planned": len(rows), "objective": None} | fields
-    evidence = MadeUpEvidence(table, conditions)
-    return Results(
-        table=table,
-        axes=tuple(axes),
-        distances=distances,
-        conditions=conditions,
-        datasets=datasets,
-        evidence=evidence,
-        **fields,
-    )
-
-
-def paper(rate=wandering, **axes):
-    axes = {"dataset": ["orl", "usps", "cbcl"], "r": [25, 50, 100]} | axes
-    rows = grid(s_w=0.5, s_h=LEVELS, **axes)
-    rows += grid(algorithm=["nmfsc", "modnmf"], s_w=LEVELS, s_h=None, **axes)
-    W, H = generator("W").random((3, 2)), generator("H").random((2, 20))
-    toy = Toy(W @ H, W, H, np.arange(20) % 2)
-    return study(rows, rate, toy=toy, notes={"cbcl": "Scored by file number."})
-
-
 def search(cell, scores, searched=("s_w",), **axes):
-    """Return the rows of one search with these validation rates, and of its winner."""
+    """Return the rows of one search with these values on validation, and of its refit."""
     rows = [
         grid(**axes)[0]
         | {axis: generator(cell, number, axis).uniform(0.1, 0.9) for axis in searched}
-        | {"stage": "search", "cell": cell, "number": number, "val/occluded/euclidean": score}
+        | {"stage": "search", "cell": (cell, searched), "number": number, "val": score}
         for number, score in enumerate(scores)
     ]
     return [*rows, rows[int(np.argmax(scores))] | {"stage": "best"}]
+
+
+def study(
+    rows,
+    rate=wandering,
+    *,
+    name="made-up",
+    distances=FOUR,
+    occlusions=None,
+    measures=None,
+    classes=("ann", "bob", "cy", "di"),
+    note="",
+    to_go=0,
+    report="",
+    has_images=True,
+    **facts,
+):
+    """`occlusions` are as in a config, and the first is the objective's. `facts` are the datasets'."""
+    entries = {"occluded": {}} if occlusions is None else occlusions
+    occlusions = {k: v for entry in entries.items() for k, v in parse(*entry).items()}
+    tested = {each: ("", each) for each in ["clean", *occlusions]}
+    sizes = {row["dataset"]: PROTOCOLS.get(row["dataset"], (0, 40))[1] for row in rows}
+    data = {key: dataset(key, classes, train) for key, train in sizes.items()}
+    searches, cells, ids = {}, {}, [f"t{number}" for number in range(len(rows))]
+    for id, row in zip(ids, rows, strict=True):
+        if "cell" in row:
+            searches.setdefault(row["cell"][0], []).append(id)
+            cells[row["cell"][0]] = dict.fromkeys(row["cell"][1], "0.1..0.9")
+    launch = Launch(
+        id="0",
+        planned=len(rows) + to_go,
+        grid=[id for id, row in zip(ids, rows, strict=True) if "cell" not in row],
+        cells=cells,
+        points={cell: len(asked) - 1 for cell, asked in searches.items()},
+        datasets={
+            key: replace(describe_dataset(each, key, 0, tested, 400), note=note, **facts)
+            for key, each in data.items()
+        },
+        distances=list(distances),
+        scoring={},
+        measures={"rr": False} | (measures or {}),
+        conditions=describe_conditions(tested, occlusions),
+        occlusions={key: occlusion.spec() for key, occlusion in occlusions.items()},
+        objective=names.Metric("val", "rr", next(iter(occlusions), "clean"), distances[0]),
+        test_set="",
+        report=report,
+    )
+    records = {id: _record(id, row, launch, rate) for id, row in zip(ids, rows, strict=True)}
+    return Results(MadeUpStore(name, data, searches, launch, has_images), launch, records)
+
+
+def _record(id, row, launch, rate):
+    metrics = {"error": 0.2, "iterations": 59, "converged": 1, "fit_seconds": 0.1}
+    if row.get("train_occlusion", "clean") != "clean":
+        metrics[names.RECOVERY] = 0.15 if row.get("loss") == "robust" else 0.4
+    for metric in launch.metrics():
+        if metric.side == names.TEST:
+            metrics[metric.name] = round(rate(row, metric.condition, metric.distance), 3)
+        elif "val" in row:
+            metrics[metric.name] = row["val"] - 0.1 * (metric.distance != launch.distances[0])
+    return Record(
+        id=id,
+        run_id=f"run-{id}",
+        artifact_uri="",
+        stage=row.get("stage", "grid"),
+        cell=row.get("cell", [None])[0],
+        number=row.get("number"),
+        axes={k: v for k, v in row.items() if k not in _NOT_AXES} | {"projection": "orthogonal"},
+        data=row["dataset"],
+        files={},
+        node="",
+        metrics={} if "cause" in row else metrics,
+        cause=row.get("cause"),
+        launch="0",
+    )
+
+
+def paper(rate=wandering, occlusions=None, **axes):
+    axes = {"dataset": ["orl", "usps", "cbcl"], "r": [25, 50, 100]} | axes
+    rows = grid(s_w=0.5, s_h=LEVELS, **axes)
+    rows += grid(algorithm=["nmfsc", "modnmf"], s_w=LEVELS, s_h=None, **axes)
+    return study(rows, rate, occlusions=occlusions, report="paper", note="Scored by file number.")
+
+
+def shown(*studies):
+    """Return the first chapter of their report, with its tables and its figures by name."""
+    chapter = chapters(studies)[0]
+    return chapter, *({item.name: item for item in chapter.items(kind)} for kind in (Table, Figure))
+
+
+ODD = ["<b>a_b&c%", "$x^$", "=1+1", "../x", "[*]\\input{#}~--", "顔 Ωж é ą 🙂", "long name " * 25]
+NOTE = "Scored by <i>file</i> number & 100% $odd$."
+
+
+@cache
+def odd():
+    """A study with every section, and an odd name wherever a user can give one."""
+    name, algorithm, axis = ODD[3] + ODD[0] + "_long" * 20, ODD[2], ODD[1]
+    common = {"dataset": name, "seed": [0, 1], "train_occlusion": "clean"}
+    rows = grid(r=[4, 8], s_w=[0.2, 0.8], s_h=[None, 0.6], **common)
+    rows += grid(algorithm=algorithm, r=4, **{axis: [1e-6, 1e-4, 0.1]}, **common)
+    rows += grid(algorithm="pixels", **common) + grid(algorithm="pca", r=4, **common)
+    rows += search("a", [0.3, 0.6, 0.5], ("s_w", "s_h"), dataset=name, r=4, train_occlusion="clean")
+    rows += grid(dataset=name, r=4, loss=["squared", "robust"], train_occlusion=ODD[4])
+    rows += grid(dataset=name, r=99, train_occlusion="clean", cause="\n".join(ODD))
+    occlusions = {"occluded": {}, ODD[4]: {"fill": "white"}, ODD[5]: {"square": [0.1, 0.2, 0.3]}}
+    occlusions[ODD[6]] = {"fill": "noise"}
+    distances = ("euclidean", "robust", ODD[1], ODD[5])
+    return study(
+        rows,
+        name=ODD[0],
+        distances=distances,
+        occlusions=occlusions,
+        classes=tuple(ODD),
+        note=NOTE,
+        redrawn=True,
+    )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dashboards.escaping import file_stem, spreadsheet_cell
-from dashboards.tables import write_csv
+from dashboards.page.tables import write_csv
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+a", "-1+1", "@x", " =1", "\tx", "-"])

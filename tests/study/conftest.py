@@ -56,7 +56,7 @@ def launch(invoke, small, out, empty_store, monkeypatch):
     from study import launch
     from study.api import publishing
 
-    monkeypatch.setattr(publishing, "write_report", lambda studies, folder: folder, raising=False)
+    monkeypatch.setattr(publishing, "write_report", lambda studies, folder: folder)
 
     def run(*arguments, out=out, status=0):
         if not out.exists() and "--tracking-uri" not in arguments:

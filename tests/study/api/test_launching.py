@@ -22,7 +22,7 @@ ARRAYS = {"few": (DIGITS.images[:150] / 16, np.char.add("d", DIGITS.target[:150]
 
 @pytest.fixture
 def run(out, empty_store, monkeypatch):
-    monkeypatch.setattr(publishing, "write_report", lambda studies, folder: folder, raising=False)
+    monkeypatch.setattr(publishing, "write_report", lambda studies, folder: folder)
 
     def run(out=out, options=None, **changes):
         if not out.exists():
@@ -230,7 +230,7 @@ def test_it_says_when_validation_cannot_tell_the_points_apart(run):
 def test_named_test_sets_share_one_fit(out, tmp_path, computed, monkeypatch):
     from PIL import Image
 
-    monkeypatch.setattr(publishing, "write_report", lambda studies, folder: folder, raising=False)
+    monkeypatch.setattr(publishing, "write_report", lambda studies, folder: folder)
     for k in range(120):
         path = tmp_path / "photos" / str(DIGITS.target[k]) / f"{'aabc'[k % 4]}{k}.png"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, ndtri, stdtrit
+from scipy.special import betainc, ndtri, stdtr, stdtrit
 
 Z = float(ndtri(0.975))
 
@@ -51,6 +51,23 @@ def paired(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> tuple[E
     low, high = max(-1.0, centre - half), min(1.0, centre + half)
     p = 1.0 if won == lost else 2 * betainc(max(won, lost), min(won, lost) + 1, 0.5)
     return Estimate(difference, min(low, difference), max(high, difference)), min(1.0, float(p))
+
+
+def over_splits(leads: Sequence[float], train: int, test: int) -> tuple[Estimate, float]:
+    """Compare two methods by the difference of their rates on each of k random splits.
+
+    This is Nadeau and Bengio's (2003) corrected resampled t-test. The splits overlap, so the
+    variance of the mean is s²(1/k + test/train), and not s²/k.
+
+    Returns:
+        The mean difference with its interval, and the two-sided p-value.
+    """
+    k, mean = len(leads), float(np.mean(leads))
+    # Rates are whole numbers of images, so equal leads do not mean that there is no spread.
+    variance = max(float(np.var(leads, ddof=1)), 1 / (12 * test**2))
+    error = (variance * (1 / k + test / train)) ** 0.5
+    half = float(stdtrit(k - 1, 0.975)) * error
+    return Estimate(mean, mean - half, mean + half), float(2 * stdtr(k - 1, -abs(mean) / error))
 
 
 def _discount(sampling: float, by_seed: np.ndarray) -> float:

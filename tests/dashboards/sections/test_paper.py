@@ -1,10 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from dashboards.paper import sections
-from dashboards.settings import Trials
+from dashboards.analysis.settings import Trials
+from dashboards.analysis.standings import problems
+from dashboards.sections import paper_claims, paper_figures
 from tests.dashboards import make
 
 
@@ -24,7 +23,12 @@ def as_claimed(row, condition, distance):
 
 
 def claims(results):
-    return sections.claims(Trials(results)).items[0].rows
+    return paper_claims.claims(Trials(results)).items[0].rows
+
+
+def drawn(results):
+    trials = Trials(results)
+    return paper_figures.figures(trials, problems(trials))[0].items
 
 
 def verdicts(results):
@@ -54,7 +58,7 @@ BREACHES = {
 
 
 @pytest.mark.parametrize("claim", BREACHES)
-def test_a_claim_fails_alone_when_its_rates_are_changed(claim):
+def test_a_claim_alone_stops_holding_when_its_rates_are_changed(claim):
     where, change = BREACHES[claim]
 
     def rate(row, condition, distance):
@@ -62,7 +66,16 @@ def test_a_claim_fails_alone_when_its_rates_are_changed(claim):
         hit = all(point[axis] in values for axis, values in where.items())
         return as_claimed(row, condition, distance) + change * hit
 
-    assert verdicts(make.paper(rate, seed=range(3))) == ALL_HOLD | {claim: "fails"}
+    verdict = "fails" if claim in (5, 6) else "partly holds"
+    assert verdicts(make.paper(rate, seed=range(3))) == ALL_HOLD | {claim: verdict}
+
+
+def test_the_share_of_checks_that_hold_is_given():
+    def rate(row, condition, distance):
+        return as_claimed(row, condition, distance) + 0.2 * (row["dataset"] == "cbcl")
+
+    ninth = claims(make.paper(lambda *point: min(rate(*point), 1))).set_index("claim").loc[9]
+    assert ninth["checks"] == "2 of 3 hold (67%) and 1 fail"
 
 
 def test_seeds_that_disagree_leave_a_claim_open():
@@ -84,16 +97,16 @@ def test_each_solver_is_judged_and_drawn_on_its_own():
 
     results = make.paper(rate, solver=["coordinate", "gradient"])
     ninth = claims(results).query("claim == 9").set_index("variant")["verdict"]
-    assert dict(ninth) == {"solver=coordinate": "holds", "solver=gradient": "fails"}
-    names = [figure.name for figure in sections.figures(Trials(results), results.toy).items]
+    assert dict(ninth) == {"default": "holds", "solver=gradient": "fails"}
+    names = [figure.name for figure in drawn(results)]
     assert len(set(names)) == 4 + 2 * 6
 
 
 def test_figures_have_the_papers_layout_and_the_measured_rates():
     results = make.paper(as_claimed, seed=[0, 1])
-    figures = sections.figures(Trials(results), results.toy).items
+    figures = drawn(results)
     assert [figure.name for figure in figures] == [f"figure-{n:02}" for n in range(1, 11)]
-    assert [bool(figure.notes) for figure in figures[4:]] == [False, False, True] * 2
+    assert all(figure.notes for figure in figures[4:])
     sixth, ninth = figures[5].body, figures[8].body
     assert sixth.columns == ninth.columns == 2
     assert [p.title for p in sixth.panels[:3]] == [
@@ -108,7 +121,23 @@ def test_figures_have_the_papers_layout_and_the_measured_rates():
     assert np.array(euclidean.band) == pytest.approx(np.array([lowest, lowest + 0.002]))
 
 
-def test_other_conditions_leave_only_the_pictures():
-    results = make.paper()
-    clean = replace(results, conditions={"clean": results.conditions["clean"]})
-    assert len(sections.figures(Trials(clean), results.toy).items) == 4
+@pytest.mark.parametrize("other", [{"fill": "noise"}, {"square": 0.3}, {"side": [0.6, 0.9]}])
+def test_another_occlusion_is_not_judged_though_it_is_called_occluded(other):
+    results = make.paper(as_claimed, {"occluded": other})
+    assert verdicts(results) == dict.fromkeys(ALL_HOLD, "can't be told") | {1: "holds"}
+    assert "No condition of this study is the paper's" in paper_claims.claims(Trials(results)).text
+    assert len(drawn(results)) == 4
+
+
+def test_the_papers_occlusion_is_judged_under_any_name():
+    def rate(row, condition, distance):
+        return 0.5 if condition == "occluded" else as_claimed(row, condition, distance)
+
+    assert verdicts(make.paper(rate, {"occluded": {"fill": "noise"}, "two": {}})) == ALL_HOLD
+
+
+@pytest.mark.parametrize("axis", [{"loss": "robust"}, {"train_occlusion": "occluded"}])
+def test_other_training_is_not_judged(axis):
+    section = paper_claims.claims(Trials(make.paper(as_claimed, dataset="usps", **axis)))
+    assert section.applies
+    assert not section.items

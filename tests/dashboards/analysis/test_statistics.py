@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dashboards.statistics import holm, over_images, over_seeds, paired, rate_interval
+from dashboards.analysis.statistics import (
+    holm,
+    over_images,
+    over_seeds,
+    over_splits,
+    paired,
+    rate_interval,
+)
 
 
 @pytest.mark.parametrize(("right", "images"), [(0, 151), (1, 3), (66, 151), (809, 809)])
@@ -58,6 +65,30 @@ def test_means_over_seeds_and_images_match_scipy():
     assert (many.low, many.high) == pytest.approx(
         stats.norm.interval(0.95, values.mean(), stats.sem(values))
     )
+
+
+def test_the_test_over_splits_is_students_with_a_larger_variance():
+    leads = np.random.default_rng(0).normal(0.02, 0.02, 10)
+    t = stats.ttest_1samp(leads, 0).statistic / np.sqrt(1 + 10 * 151 / 222)
+    lead, p = over_splits(list(leads), train=222, test=151)
+    assert p == pytest.approx(2 * stats.t.sf(abs(t), 9))
+    assert (lead.low, lead.high) == pytest.approx(
+        stats.t.interval(0.95, 9, lead.value, lead.value / t)
+    )
+    assert over_splits([0.0] * 5, 222, 151)[1] == 1
+    assert over_splits([1 / 151] * 2, 222, 151)[1] > 0.05
+
+
+def test_the_test_over_splits_keeps_its_level_where_students_does_not():
+    """Two methods are equally good, but not on the 150 images that all the splits share."""
+    rng = np.random.default_rng(0)
+    corrected = naive = 0
+    for _ in range(300):
+        by_image = rng.choice([-1, 0, 1], 150, p=[0.1, 0.8, 0.1])
+        leads = [rng.permutation(by_image)[:60].mean() for _ in range(10)]
+        corrected += over_splits(leads, 90, 60)[1] < 0.05
+        naive += stats.ttest_1samp(leads, 0).pvalue < 0.05
+    assert corrected / 300 < 0.1 < 0.3 < naive / 300
 
 
 def test_holm():

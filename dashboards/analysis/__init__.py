@@ -1,0 +1,1 @@
+"""Rankings and statistics: tables in, tables out."""

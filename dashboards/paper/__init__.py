@@ -1,1 +1,0 @@
-"""The figures and claims of Soukup and Bajla (2008)."""

@@ -1,0 +1,96 @@
+"""Figures 1 to 10 of Soukup and Bajla (2008)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from dashboards.analysis import reproduction
+from dashboards.analysis.claims import ALGORITHMS, DATASETS, LEVELS
+from dashboards.analysis.settings import Trials
+from dashboards.analysis.standings import Problem
+from dashboards.drawing.figures import Figure, Grid, Panel, Plot, Series, Space
+from dashboards.drawing.looks import PALETTE, Look
+from dashboards.escaping import file_stem
+from dashboards.page.outline import Section
+from dashboards.sections.curves import BANDS, RATE, legend, rate_plot, with_chance
+from dashboards.sections.mosaics import add_samples
+from tasks import names
+from tasks.factorization.fitting import factorize
+
+_MAX_VARIANTS = 2
+
+
+def figures(trials: Trials, problems: Sequence[Problem]) -> tuple[Section, list[str]]:
+    """Draw the paper's figures as far as their trials ran, and return those trials too."""
+    section, drawn = Section("The paper's figures", items=[_clusters()]), []
+    for problem in problems:
+        if problem.dataset in DATASETS:
+            number = 2 + DATASETS.index(problem.dataset)
+            add_samples(section, problem, f"figure-{number:02}", f"Figure {number}. ")
+    if not (occluded := reproduction.occluded(trials)):
+        return section, drawn
+    variants = section.first(reproduction.variants(trials), _MAX_VARIANTS, "variants")
+    for number, (variant, rows) in product(range(5, 11), variants):
+        dataset, by_s_h = DATASETS[(number - 5) % 3], number < 8
+        rows = rows[(rows["dataset"] == dataset) & (rows["s_h"].notna() == by_s_h)]
+        if rows.empty:
+            continue
+        looks = legend(trials, section)
+        panels = (_by_s_h if by_s_h else _by_s_w)(rows, occluded, looks)
+        where = f"{dataset}, nmfsc, s_w=0.5" if by_s_h else f"{dataset}, {occluded}, s_h unset"
+        where += f", {variant}" if variant else ""
+        name = f"figure-{number:02}" + (f"-{file_stem(variant)}" if variant else "")
+        heading = with_chance(where, [trials.results.datasets[dataset].chance[occluded]])
+        caption, body = (
+            f"Figure {number}. Test rates on {where}. {BANDS}",
+            Grid(panels, 2, looks, RATE),
+        )
+        section.items.append(Figure(name, heading, caption, body, trials.notes([dataset])))
+        drawn += list(rows.index)
+    return section, drawn
+
+
+def _by_s_h(rows: pd.DataFrame, occluded: str, looks: Mapping[str, Look]) -> list[Plot]:
+    return [
+        rate_plot(f"{name}, s_h={s_h}", rows[rows["s_h"] == s_h], "r", name, looks)
+        for s_h, name in product(LEVELS, (names.CLEAN, occluded))
+    ]
+
+
+def _by_s_w(rows: pd.DataFrame, occluded: str, looks: Mapping[str, Look]) -> list[Plot]:
+    panels = []
+    for s_w, name in product(LEVELS, ALGORITHMS):
+        own = rows[(rows["s_w"] == s_w) & (rows["algorithm"] == name)]
+        panels.append(rate_plot(f"{name}, s_w={s_w}", own, "r", occluded, looks))
+    return panels
+
+
+def _clusters() -> Figure:
+    """Factorize two clusters in three dimensions at r = 2."""
+    cluster = np.repeat([0, 1], 20)
+    centres = np.array([[0.75, 0.25, 0.45], [0.25, 0.75, 0.55]])
+    noise = np.random.default_rng(0).normal(0, 0.08, (len(cluster), 3))
+    V = (centres[cluster] + noise).clip(0, 1).T
+    toy = factorize(V, "nmfsc", r=2, s_w=0.5, s_h=0.3)
+    members = [cluster == 0, cluster == 1]
+    looks = [replace(look, dashes=None) for look in PALETTE[: len(members)]]
+    clusters = list(zip(members, looks, strict=True))
+    panels: list[Panel] = [
+        Space("data, and the plane of W", [(V[:, own], look) for own, look in clusters], toy.W)
+    ]
+    for title, h in (
+        ("codes in H", toy.H),
+        ("orthogonal projections", np.linalg.pinv(toy.W) @ V),
+    ):
+        series = [Series(h[0, own], h[1, own], look) for own, look in clusters]
+        panels.append(Plot(title, "first component", "second component", series, linear=True))
+    caption = (
+        "Figure 1. Two clusters in three dimensions, with the two vectors of an r = 2 basis and "
+        "the plane that they span. The codes in H are constrained, and so differ from the same "
+        "points' orthogonal projections, h = W⁺v, which recognition uses."
+    )
+    names = {f"cluster {i}": look for i, look in enumerate(looks, 1)}
+    return Figure("figure-01", "", caption, Grid(panels, 3, names, "second component"))

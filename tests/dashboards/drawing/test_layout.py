@@ -1,0 +1,60 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from matplotlib import style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from dashboards.drawing import layout
+from dashboards.drawing.figures import Figure, Grid, Plot, Series
+from dashboards.drawing.looks import PALETTE, distance_looks
+from tests.dashboards import make
+
+
+def lettering(drawn):
+    texts = [*drawn.texts, *(text for legend in drawn.legends for text in legend.texts)]
+    for axes in drawn.axes:
+        if axes.axison and axes.name != "3d":
+            texts.append(axes.title)
+            for axis in (axes.xaxis, axes.yaxis):
+                low, high = axis.get_view_interval()
+                ticks = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=False)
+                texts += [axis.label, *(text for at, text in ticks if low <= at <= high)]
+    return [text for text in texts if text.get_text()]
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_stays_on_the_sheet_and_overlaps_nothing():
+    paper = make.shown(make.paper(dataset="cbcl", r=range(25, 251, 25)))[2]
+    for figure in [*make.shown(make.odd())[2].values(), paper["figure-01"], paper["figure-07"]]:
+        with style.context(layout.STYLE):
+            drawn = layout.draw(figure)
+            drawn.set_dpi(150)
+            renderer = FigureCanvasAgg(drawn).get_renderer()
+            drawn.draw(renderer)
+            boxes = {text: text.get_window_extent(renderer) for text in lettering(drawn)}
+        panels = [axes.get_window_extent(renderer).padded(-1) for axes in drawn.axes]
+        for text, box in boxes.items():
+            assert drawn.bbox.contains(*box.min), (figure.name, text)
+            assert drawn.bbox.contains(*box.max), (figure.name, text)
+            assert not box.count_overlaps(panels), (figure.name, text)
+        for a, b in combinations(boxes, 2):
+            assert not boxes[a].overlaps(boxes[b]), (figure.name, a, b)
+
+
+def test_a_distance_keeps_its_look_and_shares_no_marker():
+    many = distance_looks(["mine", "arc", "yours", "euclidean", "theirs", "l1", "robust"])
+    assert distance_looks(["arc"])["arc"] == many["arc"]
+    assert distance_looks(["cosine", "mine"])["mine"] == many["mine"]
+    assert len({look.marker for look in many.values()}) == len(many)
+
+
+def test_rates_share_one_linear_scale_and_decades_get_a_logarithmic_one():
+    def plot(x_label, x, y):
+        return Plot("", x_label, "rate", [Series(np.array(x), np.array(y), PALETTE[0])])
+
+    body = Grid([plot("r", [8, 16], [0.001, 0.2]), plot("C", [1e-3, 1], [0.8, 0.9])], 2, {}, "rate")
+    left, right = layout.draw(Figure("", "", "", body)).axes
+    assert (left.get_xscale(), right.get_xscale(), left.get_yscale()) == ("linear", "log", "linear")
+    assert left.get_ylim() == right.get_ylim()
+    assert left.get_ylim()[0] < 0.001 < 0.9 < left.get_ylim()[1]
