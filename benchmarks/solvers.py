@@ -2,13 +2,13 @@
 
 A peer runs once, for `seconds`. Our time is the median of `repeats` whole calls of `factorize`,
 checks and start included, each stopped at the first iteration within 1% of the peer's last error.
-Kernels are already compiled and loaded, on both sides.
+The peer's time is counted to that same error. Kernels are already loaded, on both sides.
 """
 
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,6 +21,7 @@ from benchmarks.cases import CASES, Case, matrix
 from tasks.factorization import coordinate
 from tasks.factorization.fit import Fit
 from tasks.factorization.fitting import factorize
+from tasks.factorization.targets import Matrix
 
 Figures: TypeAlias = dict[str, Any]
 MARGIN = 1.01
@@ -64,10 +65,7 @@ def _race(
     seconds: float,
     case: Case,
 ) -> Figures:
-    """`ratio` sets the peer's whole budget against our time.
-
-    `ratio_to_target` counts the peer's time only until it, too, was within 1% of its last error.
-    """
+    """`ratio` is the peer's time to within 1% of its last error, over ours."""
     V = matrix(case.dataset, data_dir)
     fit = partial(factorize, V, algorithm, case.r, s_w=case.s_w, s_h=case.s_h)
     with threadpool_limits(1):
@@ -77,8 +75,8 @@ def _race(
         whole = _trace(fit)
     arrival = next(moment for moment, error in trace if error <= target)
     return ours | {
-        "ratio": _ratio(seconds, ours),
-        "ratio_to_target": _ratio(arrival, ours),
+        "ratio": _ratio(arrival, ours),
+        "peer_seconds": arrival,
         "peer_error": trace[-1][1],
         "default_error": whole[-1][1],
         "peer_trace": _thinned(trace),
@@ -102,7 +100,9 @@ def _race_scikit_learn(V: np.ndarray, r: int, repeats: int, seconds: float) -> F
 
 
 def _sweep(V: np.ndarray, repeats: int) -> Figures:
-    steps = coordinate.nmfsc(V, 250, np.random.default_rng(0), 0.5, None)
+    target = Matrix(V)
+    start = coordinate.start(target, 250, np.random.default_rng(0), 0.5)
+    steps = map(coordinate.alternating(*start, 0.5, None).step, repeat(target))
 
     def products() -> tuple[np.ndarray, ...]:
         return Wt @ V, (Wt @ Wt.T) @ H, H @ V.T, (H @ H.T) @ Wt
@@ -149,10 +149,7 @@ def _ratio(peer_seconds: float, ours: Figures) -> float:
 
 
 def _summary(cases: dict[str, Figures]) -> Figures:
-    """Add the geometric mean and the least of each ratio. A target never reached counts as 0."""
-    summary: Figures = {"cases": cases}
-    for key in {"ratio", "ratio_to_target"} & next(iter(cases.values())).keys():
-        ratios = [case[key] for case in cases.values()]
-        summary[f"mean_{key}"] = float(np.prod(ratios) ** (1 / len(ratios)))
-        summary[f"worst_{key}"] = min(ratios)
-    return summary
+    """Add the ratios' geometric mean and the least. A target never reached counts as 0."""
+    ratios = [case["ratio"] for case in cases.values()]
+    mean = float(np.prod(ratios) ** (1 / len(ratios)))
+    return {"cases": cases, "mean_ratio": mean, "worst_ratio": min(ratios)}
