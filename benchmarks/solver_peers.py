@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.cases import Case
 from tasks.factorization import gradient
-from tasks.factorization.algebra import relative_error
+from tasks.factorization.targets import Matrix
 
 Trace: TypeAlias = list[tuple[float, float]]
 """Seconds since the start, and the relative error by then."""
@@ -81,6 +81,6 @@ def scikit_learn_errors(V: np.ndarray, r: int, solver: str, seconds: float) -> I
     factors: tuple[np.ndarray, ...] = ()
     for _ in range(200):
         Ht, Wt = factors = run(1, *factors)
-        yield relative_error(V, Wt.T, Ht.T)
+        yield Matrix(V).error(Wt.T, Ht.T)
         if time.perf_counter() > deadline:
             return

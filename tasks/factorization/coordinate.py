@@ -6,8 +6,7 @@ a floor. Between sweeps the factors are extrapolated, with a restart whenever th
 and Gillis, Neural Computation 31, 2019).
 """
 
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +14,16 @@ import numpy as np
 from tasks.factorization import algebra
 from tasks.factorization.algebra import inner, row_norms
 from tasks.factorization.sparseness import norm_ratio, project_rows
+from tasks.factorization.starts import image_start
 from tasks.factorization.stopping import Rule, Step
+from tasks.factorization.targets import Matrix, Target
 
 _BLOCK = 32
 _DAMPING, _DECAY = 3.0, 0.8
 _FLOOR = 0.25  # Times the relative error and the mean size of a component.
 _MOMENTUM = 0.9
 _RIDGE = 1e-4
+_TIGHT = 0.3
 
 
 def rule(r: int) -> Rule:
@@ -29,23 +31,22 @@ def rule(r: int) -> Rule:
     return Rule(max_iter=500, tol=1e-4 * min(max(r / 50, 1) ** 1.5, 10))
 
 
-class _Restraint(NamedTuple):
+class Restraint(NamedTuple):
     """What holds one sweep back: the weight of the proximal term, and a component's least size."""
 
     damping: float
     floor: float
 
 
-class _Descent:
+class Descent:
     """Coordinate descent on r rows of d entries, which keep the sparseness s if it is set."""
 
-    def __init__(self, r: int, d: int, s: float | None, other_d: int) -> None:
+    def __init__(self, r: int, d: int, s: float | None, passes: int = 1) -> None:
         self.ratio = 0.0 if s is None else norm_ratio(d, s)
         self.thresholds = np.zeros(r)
-        # A second pass over much the smaller factor costs little beside the products with V.
-        self.passes = 2 if 4 * d <= other_d else 1
+        self.passes = passes
 
-    def sweep(self, X: np.ndarray, B: np.ndarray, G: np.ndarray, restraint: _Restraint) -> float:
+    def sweep(self, X: np.ndarray, B: np.ndarray, G: np.ndarray, restraint: Restraint) -> float:
         """Lower ⟨G, XXᵀ⟩ − 2⟨X, B⟩ in place, and return its change.
 
         Taking rows in blocks leaves most of the work to matrix products.
@@ -60,68 +61,92 @@ class _Descent:
         return change
 
 
-def nmfsc(
-    V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None, s_h: float | None
-) -> Iterator[Step]:
-    """Alternate sweeps over H and W."""
-    n, m = V.shape
-    Wt, H = _start(V, r, rng, s_w)
-    if s_h is not None:
-        H = project_rows(H, s_h)
-    H *= np.sqrt(inner(V, V) / inner(Wt @ Wt.T, H @ H.T))
-    return _alternate(V, Wt, H, _Descent(r, n, s_w, m), _Descent(r, m, s_h, n).sweep)
+class Sweeps:
+    """A fit under way. Each `step` names its target, which may therefore change between steps.
+
+    Attributes:
+        Wt: The basis so far, with unit rows.
+        H: Its codes.
+        ahead: The extrapolated Wt and H, which the next sweep updates in place.
+        error: ‖V − WH‖² / ‖V‖² for the last target. A sweep that ends above it is taken back.
+        damping: The weight of the next sweep's proximal term.
+    """
+
+    def __init__(
+        self,
+        Wt: np.ndarray,
+        H: np.ndarray,
+        update_basis: Callable[[np.ndarray, np.ndarray, np.ndarray, Restraint], float],
+        update_codes: Callable[[np.ndarray, np.ndarray, np.ndarray, Restraint], object],
+    ) -> None:
+        self.Wt, self.H, self.error, self.damping = Wt, H, 1.0, _DAMPING
+        self._update_basis, self._update_codes = update_basis, update_codes
+        self._restart()
+
+    def step(self, V: Target, *, restart: bool = False) -> Step:
+        """Update H, then W, from a point beyond the last iterate.
+
+        With `restart`, the sweep begins at that iterate, and stands whatever its error.
+        """
+        from tasks.factorization.kernels import advance
+
+        if restart:
+            self._restart()
+        Wt, H = self.ahead
+        floor = _FLOOR * min(max(self.error, 1e-6), 1) ** 0.5 * float(row_norms(self.H).mean())
+        restraint = Restraint(self.damping, floor)
+        self.damping *= _DECAY
+
+        WtW = Wt @ Wt.T
+        self._update_codes(H, V.left(Wt), WtW, restraint)
+        HVt, HHt = V.right(H), H @ H.T
+        error = algebra.squared_error(V.total, Wt, HVt, HHt, WtW)
+        error += self._update_basis(Wt, HVt, HHt, restraint) / V.total
+
+        if error > self.error and self._streak:
+            self._restart()
+        else:
+            self.error, self._streak = error, self._streak + 1
+            momentum = min(_MOMENTUM, self._streak / (self._streak + 3))
+            norms = row_norms(Wt)[:, 0]
+            advance(self.Wt, Wt, 1 / norms, momentum)
+            advance(self.H, H, norms, momentum)
+        return Step(self.Wt.T, self.H, self.error)
+
+    def _restart(self) -> None:
+        self.ahead, self._streak = (self.Wt.copy(), self.H.copy()), 0
 
 
-def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -> Iterator[Step]:
-    """Alternate H = W⁺V with a sweep over W. The steps' H may code a stand-in for V."""
-    Wt, _ = _start(V, r, rng, s_w)
-    V = algebra.narrowed(V, r)
-    n, m = V.shape
-    return _alternate(V, Wt, Wt @ V / r + algebra.TINY, _Descent(r, n, s_w, m), _solve)
+def start(
+    V: Matrix, r: int, rng: np.random.Generator, s_w: float | None, s_h: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a feasible Wt with unit rows, and a feasible random H at V's scale."""
+    Wt, H = image_start(V, r, rng)
+    Wt = Wt / row_norms(Wt) if s_w is None else project_rows(Wt, s_w)
+    H = H if s_h is None else project_rows(H, s_h)
+    H *= np.sqrt(V.total / inner(Wt @ Wt.T, H @ H.T))
+    return Wt, H
 
 
-def _solve(H: np.ndarray, WtV: np.ndarray, WtW: np.ndarray, restraint: _Restraint) -> None:
+def alternating(Wt: np.ndarray, H: np.ndarray, s_w: float | None, s_h: float | None) -> Sweeps:
+    """Begin to alternate sweeps over H and W, as nmf and nmfsc do."""
+    (r, n), m = Wt.shape, H.shape[1]
+    # A second pass over much the smaller factor costs little beside the products with V.
+    basis = Descent(r, n, s_w, 2 if 4 * n <= m else 1)
+    codes = Descent(r, m, s_h, 2 if 4 * m <= n else 1)
+    return Sweeps(Wt, H, basis.sweep, codes.sweep)
+
+
+def projecting(Wt: np.ndarray, V: Target, s_w: float | None) -> Sweeps:
+    """Begin to alternate H = W⁺V with a sweep over W, as modnmf does."""
+    r, n = Wt.shape
+    H = V.left(Wt) / r + algebra.TINY
+    # Codes solved exactly are dear, and leave a tightly constrained W to set the pace.
+    return Sweeps(Wt, H, Descent(r, n, s_w, 2 if s_w and s_w > _TIGHT else 1).sweep, _solve)
+
+
+def _solve(H: np.ndarray, WtV: np.ndarray, WtW: np.ndarray, restraint: Restraint) -> None:
     """Set H to W⁺V, with a ridge that keeps W's unit columns from growing nearly dependent."""
     ridge = (_RIDGE + restraint.damping / 30) * np.eye(len(H))
     np.matmul(np.linalg.inv(WtW + ridge).astype(np.float32), WtV, out=H)
     H[row_norms(H)[:, 0] < algebra.TINY] = algebra.TINY  # A column may lie where V is all zero.
-
-
-def _start(
-    V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a feasible Wt with unit rows, and a random H."""
-    Wt, H = algebra.image_start(V, r, rng)
-    return Wt / row_norms(Wt) if s_w is None else project_rows(Wt, s_w), H
-
-
-def _alternate(
-    V: np.ndarray,
-    Wt: np.ndarray,
-    H: np.ndarray,
-    basis: _Descent,
-    update_codes: Callable[[np.ndarray, np.ndarray, np.ndarray, _Restraint], object],
-) -> Iterator[Step]:
-    """Update H, then W, from a point beyond the last iterate. The rows of Wt keep unit norm."""
-    from tasks.factorization.kernels import advance
-
-    total = inner(V, V)
-    new_Wt, new_H = Wt.copy(), H.copy()
-    error, streak = 1.0, 0
-    for sweep in count():
-        floor = _FLOOR * min(max(error, 1e-6), 1) ** 0.5 * float(row_norms(H).mean())
-        restraint = _Restraint(_DAMPING * _DECAY**sweep, floor)
-        WtW = new_Wt @ new_Wt.T
-        update_codes(new_H, new_Wt @ V, WtW, restraint)
-        HVt, HHt = new_H @ V.T, new_H @ new_H.T
-        new_error = algebra.squared_error(total, new_Wt, HVt, HHt, WtW)
-        new_error += basis.sweep(new_Wt, HVt, HHt, restraint) / total
-        if new_error > error and streak:
-            new_Wt, new_H, streak = Wt.copy(), H.copy(), 0
-        else:
-            error, streak = new_error, streak + 1
-            momentum = min(_MOMENTUM, streak / (streak + 3))
-            norms = row_norms(new_Wt)[:, 0]
-            advance(Wt, new_Wt, 1 / norms, momentum)
-            advance(H, new_H, norms, momentum)
-        yield Step(Wt.T, H, error)

@@ -8,7 +8,7 @@ from tasks.factorization.algebra import TINY, image_blocks, inner
 def basis_numerator(V: np.ndarray, Wt: np.ndarray, H: np.ndarray) -> np.ndarray:
     """Return H (V/WH)ᵀ."""
     numerator = np.zeros_like(Wt)
-    for images in image_blocks(V):
+    for images in image_blocks(V.shape):
         numerator += H[:, images] @ _quotient(V[:, images].T, H[:, images].T @ Wt)
     return numerator
 
@@ -17,7 +17,7 @@ def code_numerator(V: np.ndarray, Wt: np.ndarray, H: np.ndarray) -> tuple[np.nda
     """Return Wᵀ (V/WH), with ⟨V, WH⟩ and ‖WH‖², from which the error follows."""
     numerator = np.empty_like(H)
     overlap = squares = 0.0
-    for images in image_blocks(V):
+    for images in image_blocks(V.shape):
         block, fitted = V[:, images].T, H[:, images].T @ Wt
         overlap, squares = overlap + inner(block, fitted), squares + inner(fitted, fitted)
         numerator[:, images] = Wt @ _quotient(block, fitted).T

@@ -2,14 +2,16 @@
 
 import inspect
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tasks.errors import InputError, unknown
-from tasks.factorization.algebra import relative_error
+from tasks.factorization.algebra import image_blocks
 from tasks.factorization.fit import Fit
+from tasks.factorization.targets import Matrix
 from tasks.methods.catalogue import algorithms
 from tasks.methods.declarations import Algorithm
 from tasks.methods.parameters import Number, resolve
@@ -36,7 +38,8 @@ def factorize(
         algorithm: A built-in algorithm's name, or one declared with `tasks.algorithm`.
         r: The number of components.
         seed: Fixes the start. The same arguments give the same result.
-        columns: Indices that choose the images to fit, as `V[:, columns]` does.
+        columns: Indices that choose the images to fit, as `V[:, columns]` does. nmf, nmfsc and
+            modnmf read them in place, where they are many.
         labels: The class of each image that is fitted, for algorithms that ask for them.
         image_shape: An image's height and width, for algorithms that ask for it.
         **parameters: The algorithm's own, such as `s_w`. None leaves one unset or at its default.
@@ -54,14 +57,16 @@ def factorize(
         raise InputError(f"{method.name} needs r, the number of components")
     rng = np.random.default_rng(int(SEED.check("seed", seed) or 0))
     matrix = _matrix(V)
-    scaled, exponent = _normalised(matrix if columns is None else matrix.T[np.asarray(columns)].T)
+    chosen = _columns(columns, matrix.shape[1])
+    exponent = _exponent(matrix, chosen)
+    scaled = Matrix(matrix, chosen, exponent)
     n, m = scaled.shape
     asked = _asked(method, labels=_labels(labels, m), image_shape=_image_shape(image_shape, n))
 
-    fit = method.fit(scaled, rank, rng, **asked, **values)
+    fit = method.fit(scaled if method.blockwise else scaled.whole(), rank, rng, **asked, **values)
 
     W, H = _factors(method, fit, scaled.shape, rank)
-    errors = np.append(np.asarray(fit.errors, dtype=float)[:-1], relative_error(scaled, W, H))
+    errors = np.append(np.asarray(fit.errors, dtype=float)[:-1], scaled.error(W, H))
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
     W = _restored(W, exponent if method.scale_in == "W" else 0, dtype)
     H = _restored(H, exponent if method.scale_in == "H" else 0, dtype)
@@ -78,11 +83,10 @@ def _named(name: str) -> Algorithm:
 def _asked(method: Algorithm, **known: object) -> dict[str, object]:
     """Return what `method` asks for. It can do without whatever its signature has a default for."""
     signature = inspect.signature(method.fit).parameters
-    asks = [name for name in known if name in signature]
-    for name in asks:
+    for name in sorted(method.asks):
         if known[name] is None and signature[name].default is inspect.Parameter.empty:
             raise InputError(f"{method.name} asks for {name}; pass {name}= with the images")
-    return {name: known[name] for name in asks if known[name] is not None}
+    return {name: known[name] for name in method.asks if known[name] is not None}
 
 
 def _labels(labels: ArrayLike | None, m: int) -> np.ndarray | None:
@@ -118,12 +122,25 @@ def _matrix(V: Any) -> np.ndarray:
     return matrix
 
 
-def _normalised(V: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return V / 2ᵉ, whose largest entry is in (1/2, 1], and e.
+def _columns(columns: ArrayLike | None, m: int) -> np.ndarray | None:
+    if columns is None:
+        return None
+    try:
+        chosen = np.arange(m)[np.asarray(columns)]
+    except (IndexError, ValueError):
+        chosen = np.empty(0)
+    if chosen.ndim != 1 or chosen.size == 0:
+        raise InputError(f"columns must be one or more indices of V's {m} columns")
+    return chosen
 
-    The result has one layout, with each image contiguous, as the layout affects rounding.
-    """
-    lowest, highest = float(V.min()), float(V.max())
+
+def _exponent(V: np.ndarray, columns: np.ndarray | None) -> int:
+    """Return the e that puts the largest entry of V[:, columns] / 2ᵉ in (1/2, 1]."""
+    blocks: Iterable[np.ndarray] = [V]
+    if columns is not None:
+        blocks = (V.T[columns[which]] for which in image_blocks((len(V), len(columns))))
+    extremes = np.array([(block.min(), block.max()) for block in blocks], dtype=float)
+    lowest, highest = extremes.min(), extremes.max()
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise InputError("V holds NaN or infinite values; remove or replace them")
     if lowest < 0:
@@ -131,12 +148,7 @@ def _normalised(V: np.ndarray) -> tuple[np.ndarray, int]:
     if highest == 0:
         raise InputError("V is all zero, so there is nothing to factorize")
     fraction, exponent = math.frexp(highest)
-    exponent -= fraction == 0.5
-    if exponent:
-        V = np.ldexp(V, -exponent, dtype=np.result_type(V, np.float32))
-    scaled = np.asfortranarray(V, dtype=np.float32).view()
-    scaled.flags.writeable = False
-    return scaled, exponent
+    return exponent - 1 if fraction == 0.5 else exponent
 
 
 def _factors(method: Algorithm, fit: Fit, shape: tuple[int, ...], r: object) -> tuple[Any, Any]:

@@ -12,14 +12,11 @@ import numpy as np
 from tasks.factorization import algebra
 from tasks.factorization.algebra import inner, row_norms
 from tasks.factorization.sparseness import project_rows
+from tasks.factorization.starts import random_start
 from tasks.factorization.stopping import Rule, Step
 
+RULE = Rule(max_iter=350, tol=1e-6)
 _SMALLEST_STEP = 1e-20
-
-
-def rule(r: int) -> Rule:
-    """Return the default limits, which are the same at every rank."""
-    return Rule(max_iter=350, tol=1e-6)
 
 
 @dataclass
@@ -56,7 +53,7 @@ def nmfsc(
     """Update H, then W: by a projected gradient step if constrained, else by Lee and Seung's."""
     total = inner(V, V)
     basis, codes = _Descent(s_w, keep_norms=True), _Descent(s_h, keep_norms=False)
-    Wt, H = algebra.random_start(V, r, rng)
+    Wt, H = random_start(V, r, rng)
     Wt, H = (
         basis.project(Wt if s_w is None else Wt / row_norms(Wt)),
         codes.project(H / row_norms(H)),
@@ -79,9 +76,9 @@ def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -
     """Set H = W⁺V, then take a projected gradient step in W."""
     total = inner(V, V)
     basis = _Descent(s_w, keep_norms=True)
-    Wt = basis.project(algebra.random_start(V, r, rng)[0])
+    Wt = basis.project(random_start(V, r, rng)[0])
     while True:
-        H = algebra.least_squares_codes(V, Wt.T)
+        H = algebra.pseudo_inverse(Wt.T) @ V
         norms = np.maximum(row_norms(H), algebra.TINY)
         Wt, H = Wt * norms, H / norms
         HVt, HHt = H @ V.T, H @ H.T

@@ -102,6 +102,21 @@ def _change(
     return float(2 * linear + curvature * quadratic)
 
 
+@kernel(reorder=True)
+def _accumulate(total: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> None:
+    """Add the weighted first rows to `total`, four at a time so that it is stored less often."""
+    whole = len(weights) // 4 * 4
+    for j in range(0, whole, 4):
+        a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        A, B, C, D = rows[j], rows[j + 1], rows[j + 2], rows[j + 3]
+        for i in range(len(total)):
+            total[i] += a * A[i] + b * B[i] + c * C[i] + d * D[i]
+    for j in range(whole, len(weights)):
+        weight, row = weights[j], rows[j]
+        for i in range(len(total)):
+            total[i] += weight * row[i]
+
+
 @kernel
 def descend(
     X: np.ndarray,
@@ -131,10 +146,7 @@ def descend(
     change = 0.0
     for k in range(len(X)):
         x, target, fitted = X[k], B[k], GX[k]
-        for j in range(k):  # Earlier rows of GX now hold the moves of their rows of X.
-            weight, move = G[k, j], GX[j]
-            for i in range(d):
-                fitted[i] += weight * move[i]
+        _accumulate(fitted, G[k, :k], GX)  # Earlier rows of GX now hold the moves of X's rows.
         step = 1 / (G[k, k] * (1 + damping))
         for i in range(d):
             c[i] = x[i] + step * (target[i] - fitted[i])

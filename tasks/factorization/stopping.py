@@ -25,6 +25,11 @@ class Step(NamedTuple):
     H: np.ndarray
     squared_error: float  # ‖V − WH‖² / ‖V‖²
 
+    @property
+    def error(self) -> float:
+        """‖V − WH‖ / ‖V‖."""
+        return math.sqrt(max(self.squared_error, 0))
+
 
 class Rule(NamedTuple):
     """Stop when `WINDOW` iterations move the relative error by under `tol`, or at `max_iter`."""
@@ -37,7 +42,7 @@ class Rule(NamedTuple):
         tol = self.tol if tol is None else tol
         errors: list[float] = []
         for step in islice(steps, max_iter or self.max_iter):
-            errors.append(math.sqrt(max(step.squared_error, 0)))
+            errors.append(step.error)
             recent = errors[-1 - WINDOW :]
             span = max(recent) - max(min(recent), RESOLUTION)
             if tol > 0 and len(errors) > WINDOW and span < tol:

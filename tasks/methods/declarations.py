@@ -20,7 +20,8 @@ class Algorithm:
     """A named way to factorize, called as `fit(V, r, rng, **parameters)`.
 
     V is float32 and read-only. It has been multiplied by the power of two that puts its largest
-    entry in (1/2, 1], and the factor named by `scale_in` is divided by the same afterwards.
+    entry in (1/2, 1], and the factor named by `scale_in` is divided by the same afterwards. A
+    `blockwise` algorithm gets a `targets.Matrix` in place of an array, so that no large V is copied.
     """
 
     kind: ClassVar[str] = "algorithm"
@@ -30,6 +31,7 @@ class Algorithm:
     parameters: Mapping[str, Parameter]
     ranked: bool = True
     scale_in: Literal["W", "H"] = "W"
+    blockwise: bool = False
 
     @property
     def asks(self) -> frozenset[str]:
@@ -38,7 +40,13 @@ class Algorithm:
 
 
 def algorithm(
-    name: str, /, *, ranked: bool = True, scale_in: Literal["W", "H"] = "W", **parameters: Parameter
+    name: str,
+    /,
+    *,
+    ranked: bool = True,
+    scale_in: Literal["W", "H"] = "W",
+    blockwise: bool = False,
+    **parameters: Parameter,
 ) -> Callable[[Callable[..., Fit]], Algorithm]:
     """Declare the decorated `fit(V, r, rng, **parameters)` as an algorithm.
 
@@ -47,7 +55,7 @@ def algorithm(
     factor that grows with V.
     """
     _check("algorithm", name, parameters, taken={"V", "r", "rng", *OFFERED})
-    return lambda fit: Algorithm(name, fit, parameters, ranked, scale_in)
+    return lambda fit: Algorithm(name, fit, parameters, ranked, scale_in, blockwise)
 
 
 @dataclass(frozen=True)

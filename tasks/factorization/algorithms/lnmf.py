@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import TINY, image_start, inner, multiply
+from tasks.factorization.algebra import TINY, inner, multiply
 from tasks.factorization.divergence import basis_numerator, code_numerator
 from tasks.factorization.fit import Fit
+from tasks.factorization.starts import image_start
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
+from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm
 
 RULE = Rule(max_iter=500, tol=1e-5)
@@ -18,7 +20,7 @@ def lnmf(
     V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
 ) -> Fit:
     """Find localised parts: non-negative columns of W that each sum to 1."""
-    return RULE.run(steps(V, *image_start(V, r, rng)), max_iter, tol)
+    return RULE.run(steps(V, *image_start(Matrix(V), r, rng)), max_iter, tol)
 
 
 def steps(V: np.ndarray, Wt: np.ndarray, H: np.ndarray) -> Iterator[Step]:

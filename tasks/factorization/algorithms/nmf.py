@@ -5,12 +5,13 @@ import numpy as np
 from tasks.factorization.fit import Fit
 from tasks.factorization.solvers import SOLVER, fit_both
 from tasks.factorization.stopping import MAX_ITER, TOL
+from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm
 
 
-@algorithm("nmf", solver=SOLVER, max_iter=MAX_ITER, tol=TOL)
+@algorithm("nmf", blockwise=True, solver=SOLVER, max_iter=MAX_ITER, tol=TOL)
 def nmf(
-    V: np.ndarray,
+    V: Matrix,
     r: int,
     rng: np.random.Generator,
     *,

@@ -6,12 +6,21 @@ from tasks.factorization.fit import Fit
 from tasks.factorization.solvers import SOLVER, fit_both
 from tasks.factorization.sparseness import SPARSENESS
 from tasks.factorization.stopping import MAX_ITER, TOL
+from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm
 
 
-@algorithm("nmfsc", s_w=SPARSENESS, s_h=SPARSENESS, solver=SOLVER, max_iter=MAX_ITER, tol=TOL)
+@algorithm(
+    "nmfsc",
+    blockwise=True,
+    s_w=SPARSENESS,
+    s_h=SPARSENESS,
+    solver=SOLVER,
+    max_iter=MAX_ITER,
+    tol=TOL,
+)
 def nmfsc(
-    V: np.ndarray,
+    V: Matrix,
     r: int,
     rng: np.random.Generator,
     *,

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import image_start, inner, multiply, unit_codes
+from tasks.factorization.algebra import inner, multiply, unit_codes
 from tasks.factorization.divergence import basis_numerator, code_numerator
 from tasks.factorization.fit import Fit
+from tasks.factorization.starts import image_start
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
+from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm
 from tasks.methods.parameters import Number
 
@@ -28,7 +30,7 @@ def nsnmf(
 
     The basis is W, and the codes are SH.
     """
-    fit = RULE.run(steps(V, *image_start(V, r, rng), theta), max_iter, tol)
+    fit = RULE.run(steps(V, *image_start(Matrix(V), r, rng), theta), max_iter, tol)
     return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged)
 
 

@@ -33,7 +33,7 @@ def pca(V: np.ndarray, r: int, rng: np.random.Generator) -> Fit:
 def _leading(X: np.ndarray, r: int) -> np.ndarray:
     """Return up to r leading eigenvectors of XXᵀ, in float64 as squaring X loses digits."""
     gram = np.zeros((len(X), len(X)))
-    for columns in image_blocks(X):
+    for columns in image_blocks(X.shape):
         block = X[:, columns].astype(np.float64)
         gram += block @ block.T
     return np.linalg.eigh(gram)[1][:, ::-1][:, :r]

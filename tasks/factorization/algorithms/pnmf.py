@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasks.factorization.algebra import image_start, inner, multiply, narrowed
+from tasks.factorization.algebra import inner, multiply
 from tasks.factorization.fit import Fit
+from tasks.factorization.sketching import narrowed
+from tasks.factorization.starts import image_start
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
+from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm
 
 RULE = Rule(max_iter=1000, tol=1e-5)
@@ -17,7 +20,8 @@ def pnmf(
     V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
 ) -> Fit:
     """Minimise ‖V − WWᵀV‖² over W ≥ 0. H is WᵀV."""
-    fit = RULE.run(steps(narrowed(V, r), image_start(V, r, rng)[0]), max_iter, tol)
+    Wt, _ = image_start(Matrix(V), r, rng)
+    fit = RULE.run(steps(narrowed(Matrix(V), r).whole(), Wt), max_iter, tol)
     return Fit(fit.W, fit.W.T @ V, fit.errors, fit.converged)
 
 

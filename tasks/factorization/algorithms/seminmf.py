@@ -6,6 +6,7 @@ import numpy as np
 
 from tasks.factorization import algebra
 from tasks.factorization.fit import Fit
+from tasks.factorization.starts import random_start
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 from tasks.methods.declarations import algorithm
 
@@ -17,7 +18,7 @@ def seminmf(
     V: np.ndarray, r: int, rng: np.random.Generator, *, max_iter: int | None, tol: float | None
 ) -> Fit:
     """Minimise ‖V − WH‖² over H ≥ 0 and W of any sign."""
-    fit = RULE.run(steps(V, algebra.random_start(V, r, rng)[1]), max_iter, tol)
+    fit = RULE.run(steps(V, random_start(V, r, rng)[1]), max_iter, tol)
     return Fit(*algebra.unit_codes(fit.W, fit.H), fit.errors, fit.converged)
 
 
@@ -28,7 +29,7 @@ def steps(V: np.ndarray, H: np.ndarray) -> Iterator[Step]:
     """
     total = algebra.inner(V, V)
     while True:
-        Wt = algebra.least_squares_codes(V.T, H.T)
+        Wt = algebra.pseudo_inverse(H.T) @ V.T
         WtV, WtW = Wt @ V, Wt @ Wt.T
         up = np.maximum(WtV, 0) + np.maximum(-WtW, 0) @ H
         down = np.maximum(-WtV, 0) + np.maximum(WtW, 0) @ H

@@ -7,9 +7,10 @@ import pytest
 from sklearn.decomposition import NMF, TruncatedSVD
 
 from tasks import factorize
-from tasks.factorization.algebra import narrowed
 from tasks.factorization.algorithms import lnmf, nsnmf, pca, pnmf, seminmf
+from tasks.factorization.sketching import narrowed
 from tasks.factorization.sparseness import sparseness
+from tasks.factorization.targets import Matrix
 
 RNG = np.random.default_rng(0)
 # Wide enough to be taken in several blocks.
@@ -83,9 +84,9 @@ def test_pnmf_settles_where_its_published_rule_swings():
 
 
 def test_the_stand_in_for_a_wide_v_has_the_same_second_moments():
-    root = narrowed(V[:20], 4)
+    root = narrowed(Matrix(V[:20]), 4).whole()
     assert root.shape == (20, 20)
-    np.testing.assert_allclose(root @ root.T, V[:20] @ V[:20].T)
+    np.testing.assert_allclose(root @ root.T, V[:20] @ V[:20].T, rtol=1e-5)
 
 
 def test_seminmf_follows_its_formulas():

@@ -18,7 +18,7 @@ SETTINGS = [
     for solver in getattr(method.parameters.get("solver"), "options", [None])
 ]
 SIGNED = {"modnmf": "H", "seminmf": "W", "pca": "WH"}
-UNIT_CODES = {"nmfsc", "modnmf", "nmf", "nsnmf", "seminmf"}
+UNIT_CODES = {"gnmf", "nmfsc", "modnmf", "nmf", "nsnmf", "seminmf"}
 
 pytestmark = [
     pytest.mark.parametrize(("name", "parameters"), SETTINGS, ids=str),

@@ -5,8 +5,8 @@ import pytest
 
 from tasks import factorize
 from tasks.factorization import coordinate, gradient
-from tasks.factorization.algebra import random_start
 from tasks.factorization.sparseness import project, sparseness
+from tasks.factorization.starts import random_start
 from tasks.factorization.stopping import Rule, Step
 
 RNG = np.random.default_rng(0)
@@ -20,7 +20,7 @@ def test_a_sweep_in_blocks_solves_for_each_row_in_turn(s):
     rng = np.random.default_rng(1)
     W, H = rng.random((40, 37)) ** 4, rng.random((37, 90)) / 40
     X, B, G = (matrix.astype(np.float32) for matrix in (H, W.T @ V, W.T @ W))
-    change = coordinate._Descent(37, 90, s, 40).sweep(X, B, G, coordinate._Restraint(2.0, 1e-6))
+    change = coordinate.Descent(37, 90, s).sweep(X, B, G, coordinate.Restraint(2.0, 1e-6))
 
     before = np.sum((V - W @ H) ** 2)
     for k, w in enumerate(W.T):

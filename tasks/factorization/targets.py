@@ -1,0 +1,116 @@
+"""What a sweep fits: V itself, read where it lies, or a low-rank stand-in for it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from tasks.factorization.algebra import image_blocks, inner
+
+HELD = 2**25
+"""The most entries of V that are worth a copy: 128 MB. Past that, V is read block by block."""
+
+_TILE = 128  # Transposing this many pixels at a time stays within the cache.
+
+
+class Target(Protocol):
+    """All that a sweep needs to know of V."""
+
+    @property
+    def total(self) -> float:
+        """‖V‖²."""
+
+    def left(self, Wt: np.ndarray) -> np.ndarray:
+        """Return WᵀV."""
+
+    def right(self, H: np.ndarray) -> np.ndarray:
+        """Return HVᵀ."""
+
+
+class Matrix:
+    """V = source[:, columns] / 2ᵉ, in float32, with no copy of a large source.
+
+    Whatever the source's type and layout, each image is handed out contiguous, as the layout
+    affects rounding.
+    """
+
+    def __init__(
+        self, source: np.ndarray, columns: np.ndarray | None = None, exponent: int = 0
+    ) -> None:
+        self._source, self._columns, self._exponent = source, columns, exponent
+        self.shape = len(source), source.shape[1] if columns is None else len(columns)
+        self._large = self.shape[0] * self.shape[1] > HELD
+        if not self._large:
+            self._source, self._columns, self._exponent = self.whole(), None, 0
+
+    def images(self, which: slice | np.ndarray) -> np.ndarray:
+        """Return those columns of V, an image to a row."""
+        which = which if self._columns is None else self._columns[which]
+        images = self._source.T[which]
+        if self._exponent:
+            images = np.ldexp(images, -self._exponent, dtype=np.result_type(images, np.float32))
+        if images.flags.c_contiguous:
+            return images.astype(np.float32, copy=False)
+        rows = np.empty(images.shape, np.float32)
+        for first in range(0, self.shape[0], _TILE):
+            rows[:, first : first + _TILE] = images[:, first : first + _TILE]
+        return rows
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield runs of columns, each with its `images`."""
+        for which in image_blocks(self.shape) if self._large else [slice(None)]:
+            yield which, self.images(which)
+
+    def whole(self) -> np.ndarray:
+        """Return V as a read-only array. That is a copy, unless the source is already V."""
+        if self._columns is None and not self._exponent:
+            images = self.images(slice(None))
+        else:
+            images = np.empty(self.shape[::-1], np.float32)
+            for which in image_blocks(self.shape):
+                images[which] = self.images(which)
+        V = images.T
+        V.flags.writeable = False
+        return V
+
+    @cached_property
+    def total(self) -> float:
+        return sum(inner(images, images) for _, images in self.blocks())
+
+    def left(self, Wt: np.ndarray) -> np.ndarray:
+        WtV = np.empty((len(Wt), self.shape[1]), np.float32)
+        for which, images in self.blocks():
+            np.matmul(Wt, images.T, out=WtV[:, which])
+        return WtV
+
+    def right(self, H: np.ndarray) -> np.ndarray:
+        terms = (H[:, which] @ images for which, images in self.blocks())
+        HVt = next(terms)
+        for term in terms:
+            HVt += term
+        return HVt
+
+    def error(self, W: np.ndarray, H: np.ndarray) -> float:
+        """Return ‖V − WH‖ / ‖V‖."""
+        squares = 0.0
+        for which in image_blocks(self.shape):
+            residual = H[:, which].T @ W.T - self.images(which)
+            squares += inner(residual, residual)
+        return (squares / self.total) ** 0.5
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """V ≈ QB. It keeps V's own `total`, so what it leaves out counts as error."""
+
+    Qt: np.ndarray
+    B: np.ndarray
+    total: float
+
+    def left(self, Wt: np.ndarray) -> np.ndarray:
+        return (Wt @ self.Qt.T) @ self.B
+
+    def right(self, H: np.ndarray) -> np.ndarray:
+        return (H @ self.B.T) @ self.Qt
