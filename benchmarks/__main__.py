@@ -9,8 +9,8 @@ from typing import Any
 import click
 from threadpoolctl import threadpool_info
 
-from benchmarks import distances, kills, overhead, plot, solvers, studies, throughput
-from study.execution.pool import cores
+from benchmarks import distances, kills, overhead, plot, solvers, steering, studies, throughput
+from tasks.system import cores
 
 PARTS = {
     "nmfsc": solvers.nmfsc,
@@ -23,6 +23,8 @@ PARTS = {
     "threads": throughput.threads,
     "overhead": lambda data, repeats: overhead.measure(repeats),
     "paper": lambda data, repeats: studies.paper(repeats),
+    "quick": lambda data, repeats: studies.quick(repeats),
+    "search": lambda data, repeats: steering.measure(data),
     "everyday": lambda data, repeats: studies.everyday(repeats),
     "many-trials": lambda data, repeats: studies.many_trials(),
     "many-pixels": lambda data, repeats: studies.many_pixels(),

@@ -44,7 +44,9 @@ def _best(design: Design, cell: Cell, steered: bool) -> dict[str, float]:
 
     def rate(point: dict[str, Any], stage: str, side: str) -> float:
         task = design.job({**cell.axes, **point}, stage).task
-        wanted = (s for s in task.trial.scores if (s.side, s.condition) == (side, objective.condition))
+        wanted = (
+            s for s in task.trial.scores if (s.side, s.condition) == (side, objective.condition)
+        )
         task = replace(task, trial=replace(task.trial, scores=tuple(wanted)))
         return run(task, dataset).metrics[objective._replace(side=side).name]
 

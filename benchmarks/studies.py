@@ -11,8 +11,8 @@ from PIL import Image
 from scipy import ndimage
 
 from benchmarks import commands, overhead, released
-from tasks.system import cores
 from tasks.data.sources import Source, load
+from tasks.system import cores
 
 
 def paper(repeats: int) -> dict[str, Any]:
