@@ -8,10 +8,10 @@ import numpy as np
 from tasks.data import databases, limits
 from tasks.data.collection import check_classes
 from tasks.data.dataset import Dataset
+from tasks.data.description import Source
 from tasks.data.naming import labels_by
 from tasks.data.preparation import resize
 from tasks.data.sides import assign
-from tasks.data.sources import Source
 from tasks.errors import InputError
 
 

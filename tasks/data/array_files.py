@@ -16,9 +16,9 @@ import numpy as np
 from tasks.data import limits, roles
 from tasks.data.arrays import Part, collect, plan, reading
 from tasks.data.collection import Collection
+from tasks.data.description import Source
 from tasks.data.listing import ImageFile
 from tasks.data.naming import matching
-from tasks.data.sources import Source
 from tasks.errors import InputError
 
 IDX_NAME = re.compile(r"[-._]idx\d[-._](ubyte|byte|short|int|float|double)(\.gz)?$", re.IGNORECASE)

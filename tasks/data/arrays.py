@@ -10,13 +10,13 @@ import numpy as np
 
 from tasks.data import limits
 from tasks.data.collection import Collection
+from tasks.data.description import Source
 from tasks.data.listing import as_text
 from tasks.data.naming import labels_by
 from tasks.data.pixel_values import as_stacks
 from tasks.data.preparation import Size, as_stack, prepare
 from tasks.data.scale import Extent, decide
 from tasks.data.sides import assign
-from tasks.data.sources import Source
 from tasks.errors import InputError
 
 Order = Literal["C", "F"]  # A flat image runs along its rows, or down its columns.

@@ -1,16 +1,16 @@
 """Make a dataset of a user's labelled images, the same whatever their order or container."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
 from tasks.data.dataset import TEST_SHARE, Dataset, fingerprints
+from tasks.data.description import Source
 from tasks.data.naming import some
 from tasks.data.scale import Scale
 from tasks.data.sides import Sides
-from tasks.data.sources import Source
 from tasks.errors import InputError
 
 
@@ -41,7 +41,7 @@ def assemble(collection: Collection, source: Source) -> Dataset:
     classes = sorted(members, key=lambda name: ([keys[index] for index in members[name]], name))
     order = [index for name in classes for index in members[name]]
 
-    remarks = (*sides.remarks, *collection.remarks, *_blanks(collection))
+    remarks = (*sides.remarks, *collection.remarks, *_odd_shades(collection))
     _reorder(collection.images, order)
     dataset = Dataset(
         collection.images,
@@ -91,10 +91,16 @@ def check_classes(dataset: Dataset) -> None:
         )
 
 
-def _blanks(collection: Collection) -> list[str]:
+def _odd_shades(collection: Collection) -> Iterator[str]:
     rows = collection.images.reshape(len(collection.images), -1)
-    blank = list(compress(collection.names, np.ptp(rows, axis=1) == 0))
-    return [f"of one shade all over: {some(blank)}"] if blank else []
+    brightest = rows.max(axis=1)
+    if blank := list(compress(collection.names, rows.min(axis=1) == brightest)):
+        yield f"of one shade all over: {some(blank)}"
+    if (usual := np.quantile(brightest, 0.9)) < 1 / 4:
+        yield (
+            f"nine images in ten reach no more than {usual:.0%} of white; "
+            "if they are not meant to be dark, state scale: [black, white]"
+        )
 
 
 def _reorder(images: np.ndarray, order: list[int]) -> None:

@@ -13,12 +13,12 @@ from tasks.data import array_files, limits, metadata
 from tasks.data.archives import MAX_FILES
 from tasks.data.collection import Collection
 from tasks.data.decoding import Decoded, Stored, decode_dataset, measure
+from tasks.data.description import Source
 from tasks.data.listing import ImageFile, as_text, list_files, may_be_image
 from tasks.data.naming import labels_by, matching, wrapper_of
 from tasks.data.preparation import Size
 from tasks.data.scale import Scale
 from tasks.data.sides import assign, excluded, is_divided, side_of
-from tasks.data.sources import Source
 from tasks.errors import InputError
 
 _NEARLY_ALL = 0.9
@@ -54,8 +54,9 @@ def _read_images(files: list[ImageFile], tables: list[ImageFile], source: Source
     def is_excluded(name: str) -> bool:
         return bool(matching([name.removeprefix(outer)], source.exclude, outer)[0])
 
-    rows = metadata.read([t for t in tables if not is_excluded(t.name)], listed, is_excluded)
     files = list(compress(files, ~gone))
+    tables = [table for table in tables if not is_excluded(table.name)]
+    rows = metadata.read(tables, listed, is_excluded)
     wrapper = wrapper_of([file.name for file in files])
     names = [file.name.removeprefix(wrapper) for file in files]
     labelled = bool(source.label or rows.labels)

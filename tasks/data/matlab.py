@@ -11,7 +11,7 @@ from tasks.data import limits, roles
 from tasks.data.array_files import part_title
 from tasks.data.arrays import Part, collect, plan, reading
 from tasks.data.collection import Collection
-from tasks.data.sources import Source
+from tasks.data.description import Source
 from tasks.errors import InputError
 
 _ITEM_BYTES = {

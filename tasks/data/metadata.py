@@ -4,6 +4,8 @@ import csv
 import io
 import posixpath
 import re
+import sys
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -51,7 +53,7 @@ def read(
     tables: Sequence[ImageFile], names: Sequence[str], is_excluded: Callable[[str], bool]
 ) -> Rows:
     """Read every table. Each lists files among `names`, from its own folder."""
-    rows = Rows()
+    rows, names = Rows(), sorted(names)
     for table in tables:
         try:
             _read_table(table, names, is_excluded, rows)
@@ -83,7 +85,8 @@ def _read_table(
     if "file" not in columns or len(columns) == 1:
         return
     folder = table.name.removesuffix(posixpath.basename(table.name))
-    find = _finder([name.removeprefix(folder) for name in names if name.startswith(folder)])
+    below = names[bisect_left(names, folder) : bisect_left(names, folder + chr(sys.maxunicode))]
+    find = _finder([name.removeprefix(folder) for name in below])
     for number, cells in lines:
         if not any(cells) or cells == header:
             continue
@@ -93,9 +96,9 @@ def _read_table(
         row = {key: cells[at] if at < len(cells) else "" for key, at in columns.items()}
         row["label"] = " ".join(row.get("label", "").split())
         path = posixpath.normpath(row["file"].replace("\\", "/"))
-        if is_excluded(folder + path):
-            continue
         if len(found := find(path)) != 1:
+            if is_excluded(folder + path):
+                continue
             problem = f"could be {found[0]} or {found[1]}" if found else "is not among the images"
             raise InputError(f"{where}: {row['file']!r} {problem}")
         if row.get("split") and not side_of(row["split"])[0]:

@@ -2,7 +2,8 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -10,18 +11,35 @@ from tasks.data.listing import as_text
 from tasks.errors import InputError
 
 
-def matching(names: Sequence[str], patterns: Iterable[str], wrapper: str = "") -> np.ndarray:
-    """Return which names a shell pattern takes. It may leave out leading folders, or name a folder.
+def matching(names: Sequence[str], patterns: Sequence[str], wrapper: str = "") -> np.ndarray:
+    """Return which names any of the patterns takes."""
+    taken = np.zeros(len(names), bool)
+    for indices in matches(names, patterns, wrapper):
+        taken[indices] = True
+    return taken
+
+
+def matches(names: Sequence[str], patterns: Sequence[str], wrapper: str = "") -> list[list[int]]:
+    """Return the names that each shell pattern takes: whole, from a folder on, or by a folder.
 
     Args:
         wrapper: The folders that were dropped from every name, which a pattern may still spell.
     """
     spelled = (as_text(pattern).replace("\\", "/").removeprefix("./") for pattern in patterns)
     globs = [pattern.removeprefix(wrapper).strip("/") for pattern in spelled]
-    forms = [form for glob in globs for form in (f"*/{glob}", f"*/{glob}/*")]
-    expression = re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)")
-    # The second slash is for a pattern like */ada/*, where ada is at the top.
-    return np.fromiter((bool(expression.match(f"//{name}")) for name in names), bool, len(names))
+    # Those that are plain names are looked up, as a protocol may list thousands.
+    found: dict[str, list[int]] = {glob: [] for glob in globs}
+    for index, name in enumerate(names if globs else ()):
+        parts = name.split("/")
+        for start, end in combinations(range(len(parts) + 1), 2):
+            if (run := "/".join(parts[start:end])) in found:
+                found[run].append(index)
+    for glob in found:
+        if not found[glob] and re.search(r"[*?[]", glob):
+            fits = re.compile("|".join(map(fnmatch.translate, [f"*/{glob}", f"*/{glob}/*"]))).match
+            # The second slash is for a pattern like */ada/*, where ada is at the top.
+            found[glob] = [index for index, name in enumerate(names) if fits(f"//{name}")]
+    return [found[glob] for glob in globs]
 
 
 def labels_by(expression: str, names: Sequence[str], wrapper: str = "") -> list[str]:

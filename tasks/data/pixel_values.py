@@ -1,6 +1,7 @@
 """Open a picture, and get its values: upright, at their full depth, and rising to white."""
 
 import io
+import logging
 import sys
 from contextlib import suppress
 from typing import IO, Any
@@ -42,6 +43,9 @@ def open_picture(stream: IO[bytes]) -> tuple[Any, Size]:
             picture = _jpeg_with_odd_exif(data)
         else:
             raise
+    if _is_in_deep_planes(picture):
+        stream.seek(0)
+        picture = _scientific_tiff(stream.read())
     if not isinstance(picture, Image.Image):
         size = picture.imagewidth, picture.imagelength
     elif picture.format != "TIFF" and _orientation(picture) >= 5:  # Pillow turns a TIFF itself.
@@ -104,10 +108,19 @@ def _scientific_tiff(data: bytes) -> Any:
     """Open the first page of a TIFF that Pillow has no mode for, such as one of 64-bit floats."""
     import tifffile
 
+    if not tifffile.logger().handlers:  # Or it would print a fault that is reported anyway.
+        tifffile.logger().addHandler(logging.NullHandler())
     page = tifffile.TiffFile(io.BytesIO(data)).pages.first
     if page.photometric > 2 or page.samplesperpixel > 4:
         raise InputError("a TIFF of this depth must be grey or RGB")
     return page
+
+
+def _is_in_deep_planes(picture: Any) -> bool:
+    """Pillow takes a TIFF's separate planes of colour for 8-bit ones, whatever their depth."""
+    tags = getattr(picture, "tag_v2", {})
+    depths = tags.get(ExifTags.Base.BitsPerSample, ())
+    return tags.get(ExifTags.Base.PlanarConfiguration) == 2 and len(depths) > 1 and depths[0] > 8
 
 
 def _jpeg_with_odd_exif(data: bytes) -> Image.Image:

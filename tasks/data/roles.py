@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tasks.data.description import Source
 from tasks.data.sides import SIDE_WORDS
-from tasks.data.sources import Source
 from tasks.errors import InputError
 
 Shapes = Mapping[str, tuple[int, ...]]

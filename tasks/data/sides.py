@@ -7,8 +7,8 @@ from itertools import compress
 
 import numpy as np
 
-from tasks.data.naming import matching, some
-from tasks.data.sources import Source
+from tasks.data.description import Source
+from tasks.data.naming import matches, matching, some
 from tasks.errors import InputError
 
 SIDE_WORDS = {
@@ -73,13 +73,16 @@ def assign(
         own_tests, own_test, own_val = ({"": own_val} if own_val.any() else {}), own_val, own_test
 
     def take(key: str, patterns: Sequence[str], barred: np.ndarray) -> np.ndarray:
-        taken = [matching(names, [p], wrapper) & ~(gone | barred) for p in patterns]
-        idle = [repr(p) for p, members in zip(patterns, taken, strict=True) if not members.any()]
+        allowed, taken, idle = ~(gone | barred), np.zeros(len(names), bool), []
+        for pattern, indices in zip(patterns, matches(names, patterns, wrapper), strict=True):
+            taken[indices] = allowed[indices]
+            if not allowed[indices].any():
+                idle.append(repr(pattern))
         if len(idle) == len(patterns):
             among = " on its side of the data's own split" if barred.any() else ""
             raise InputError(f"{key} matches no image{among}; their names are like {names[0]}")
         remarks.extend([f"in {key}, no image matches {some(idle)}"] if idle else [])
-        return _union(taken, len(names))
+        return taken
 
     tests = {name: take(_key(name), patterns, own_train) for name, patterns in source.tests}
     tests = tests or own_tests

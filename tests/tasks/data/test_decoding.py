@@ -125,6 +125,7 @@ DEEP_TIFFS = {
     "doubles": (WHOLE / 255, {}),
     "12-bit colour": (np.uint16(np.rint(COLOUR * 4095 / 255)), {"photometric": "rgb"}),
     "packed colour": (np.uint16(COLOUR * 257), {"photometric": "rgb", "compression": "zlib"}),
+    "planes": (np.uint16([WHOLE * 257] * 3), {"photometric": "rgb", "planarconfig": "separate"}),
     "colour floats": (np.float32(COLOUR / 255), {"photometric": "rgb"}),
 }
 

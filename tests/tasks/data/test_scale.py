@@ -87,6 +87,12 @@ def test_one_late_file_decides_the_scale_of_all(tmp_path):
     np.testing.assert_allclose(in_given_order(load(Source("", tmp_path))), values / 1023, atol=1e-5)
 
 
+def test_a_hot_pixel_that_darkens_all_the_rest_is_told():
+    values = TWELVE.copy()
+    values[5, 0, 0] = 65535
+    assert "no more than 6% of white" in from_arrays(values, LABELS).summary()[-1]
+
+
 def test_8_bit_files_keep_their_range_among_deeper_ones(tmp_path):
     files(tmp_path, [*TWELVE[:38], *X[38:]])
     dataset = load(Source("", tmp_path))
