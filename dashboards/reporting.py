@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from dashboards.drawing.figures import Figure
+from dashboards.drawing.rendering import Renderer
 from study.results.results import Results
 from tasks import ledger
 from tasks.system import replacing
 
 _DIGESTS = ".digests.json"
 _FOLDERS = ("figures/", "tables/")
-_PACKAGE = Path(__file__).parent
+_WORTH_A_HELPER = 20  # trials, from which there will be figures enough for two processes
 
 
 class _Digests(NamedTuple):
@@ -32,23 +34,26 @@ def write_report(studies: Sequence[Results], folder: Path) -> Path:
     """
     earlier = _read_digests(folder)
     facts = [(s.name, s.launch.id, s.missing, s.table.to_csv(index=False)) for s in studies]
-    digest = _digest(ascii(facts), _PACKAGE)
-    ours = {name for name in ledger.written(folder) if name.startswith(_FOLDERS)}
-    if earlier.report != digest or not all(
-        (folder / name).is_file() for name in [ledger.PAGE, *ours]
-    ):
-        _write(studies, folder, digest, earlier.figures, ours)
+    digest = _digest(ascii(facts))
+    files = [ledger.PAGE, *_ours(folder)]
+    if earlier.report != digest or not all((folder / name).is_file() for name in files):
+        with Renderer() as renderer:
+            if sum(len(results.table) for results in studies) >= _WORTH_A_HELPER:
+                renderer.prepare(1)
+            _write(studies, folder, renderer, digest, earlier.figures)
     return folder / ledger.PAGE
 
 
 def _write(
-    studies: Sequence[Results], folder: Path, digest: str, drawn: Mapping[str, str], ours: set[str]
+    studies: Sequence[Results],
+    folder: Path,
+    renderer: Renderer,
+    digest: str,
+    drawn: Mapping[str, str],
 ) -> None:
     # A launch that has nothing to add needs none of these, nor SciPy and Numba behind them.
     import joblib
 
-    from dashboards.drawing.figures import Figure
-    from dashboards.drawing.rendering import render
     from dashboards.page import latex, markup
     from dashboards.page.tables import Table, write_text
     from dashboards.sections.contents import chapters
@@ -60,19 +65,19 @@ def _write(
     texts |= {f"tables/{table.name}.tex": latex.source(table) for table in tables}
     files = {*texts, *(name for figure in figures for name in _files(figure.name))}
     ledger.claim(folder, [ledger.PAGE, _DIGESTS, *files])
-    ledger.remove(folder, ours - files)
+    ledger.remove(folder, _ours(folder) - files)
     for name in _FOLDERS:
         (folder / name).mkdir(exist_ok=True)
 
-    style = _digest("", _PACKAGE / "drawing")
-    wanted = {f.name: joblib.hash((style, f.heading, f.body, f.notes)) for f in figures}
+    source = _digest("")
+    wanted = {f.name: joblib.hash((source, f.heading, f.body, f.notes)) for f in figures}
     kept = {
         name: wanted[name]
         for name in wanted
         if wanted[name] == drawn.get(name) and all((folder / f).is_file() for f in _files(name))
     }
     _write_digests(folder, _Digests("", kept))  # An interrupted report must not pass for whole.
-    render([figure for figure in figures if figure.name not in kept], folder / "figures")
+    renderer.render([figure for figure in figures if figure.name not in kept], folder / "figures")
     for name, text in texts.items():
         write_text(text, folder / name)
     write_text(markup.html(contents, folder), folder / ledger.PAGE)
@@ -80,14 +85,19 @@ def _write(
     _write_digests(folder, _Digests(digest if whole else "", wanted))
 
 
+def _ours(folder: Path) -> set[str]:
+    """Return the figures and tables that we have written."""
+    return {name for name in ledger.written(folder) if name.startswith(_FOLDERS)}
+
+
 def _files(figure: str) -> list[str]:
     return [f"figures/{figure}.pdf", f"figures/{figure}.png"]
 
 
-def _digest(facts: str, package: Path) -> str:
+def _digest(facts: str) -> str:
     """Hash some facts with the source that shows them."""
     digest = hashlib.sha256(facts.encode())
-    for source in sorted(package.rglob("*")):
+    for source in sorted(Path(__file__).parent.rglob("*")):
         if source.suffix in (".py", ".jinja", ".css"):
             digest.update(source.read_bytes())
     return digest.hexdigest()

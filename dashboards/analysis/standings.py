@@ -116,18 +116,23 @@ class Method:
     @cached_property
     def rows(self) -> pd.DataFrame:
         """Its trial for each seed."""
-        return self.problem.rows.loc[list(self.standing.trials)]
+        return self.problem.rows.iloc[self._positions]
+
+    @cached_property
+    def _positions(self) -> list[int]:
+        return [self.problem.rows.index.get_loc(trial) for trial in self.standing.trials]
 
     def values(self, condition: str, measure: str = names.RATE) -> np.ndarray:
         """Return each seed's value on the test images."""
-        return self.rows[column(condition, self.distance, measure)].to_numpy(float)
+        values = self.problem.rows[column(condition, self.distance, measure)]
+        return values.to_numpy(float)[self._positions]
 
     def correct(self, condition: str) -> dict[int, np.ndarray]:
         """Return, by seed, which test images it recognised."""
-        read = self.problem.trials.correct
+        read, seeds = self.problem.trials.correct, self.problem.rows["seed"]
         return {
-            int(seed): read(str(trial))[condition, self.distance]
-            for trial, seed in self.rows["seed"].items()
+            int(seeds[trial]): read(trial)[condition, self.distance]
+            for trial in self.standing.trials
         }
 
 

@@ -1,6 +1,6 @@
 """What a figure shows, as plain data that can be sent to another process to be drawn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -87,12 +87,15 @@ class Mosaic:
 
 @dataclass(frozen=True)
 class Figure:
-    """A figure. Its `heading` and `notes` are drawn in it; its `caption` is only on the page."""
+    """A figure. Its `heading` and `notes` are drawn in it; its `caption` is only on the page.
+
+    A body that is slow to make and never changes is given as a function, which is called to draw.
+    """
 
     name: str
     heading: str
     caption: str
-    body: Grid | Mosaic
+    body: Grid | Mosaic | Callable[[], Grid]
     notes: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -15,6 +15,7 @@ import matplotlib.figure
 import numpy as np
 import pypdfium2
 from matplotlib import style
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.lines import Line2D
 
 from dashboards.drawing import panels
@@ -53,7 +54,7 @@ def save(figure: Figure, folder: Path) -> None:
     """Write the figure's PDF and PNG files into `folder`, whatever the user's Matplotlib style."""
     pdf = io.BytesIO()
     with style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"):
-        draw(figure).savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        FigureCanvasPdf(draw(figure)).print_pdf(pdf, metadata={"CreationDate": None})
     with replacing(folder / f"{figure.name}.pdf") as draft:
         draft.write_bytes(pdf.getvalue())
     with pypdfium2.PdfDocument(pdf) as document, replacing(folder / f"{figure.name}.png") as draft:
@@ -63,7 +64,7 @@ def save(figure: Figure, folder: Path) -> None:
 
 def draw(figure: Figure) -> matplotlib.figure.Figure:
     """Lay out the heading, the body and the notes."""
-    body = figure.body
+    body = figure.body() if callable(figure.body) else figure.body
     if isinstance(body, Grid):
         sheet = Sheet(_COLUMN if body.columns == 1 else _PAGE)
     else:

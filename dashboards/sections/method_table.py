@@ -74,7 +74,7 @@ def _table(contest: Contest, measure: str) -> Table | None:
             "method": [contest.label(method, method.setting) for method, _ in entries],
             "with": [method.distance for method, _ in entries],
             "tuned on": [tuning for _, tuning in entries],
-            "seeds": [len(method.rows) for method, _ in entries],
+            "seeds": [len(method.standing.trials) for method, _ in entries],
             "control": [method.standing.control for method, _ in entries],
         }
     )

@@ -1,31 +1,37 @@
 """Figures 1 to 10 of Soukup and Bajla (2008)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 
-import numpy as np
 import pandas as pd
 
 from dashboards.analysis import reproduction
 from dashboards.analysis.claims import ALGORITHMS, DATASETS, LEVELS
 from dashboards.analysis.settings import Trials
 from dashboards.analysis.standings import Problem
-from dashboards.drawing.figures import Figure, Grid, Panel, Plot, Series, Space
-from dashboards.drawing.looks import PALETTE, Look
+from dashboards.drawing import toy
+from dashboards.drawing.figures import Figure, Grid, Plot
+from dashboards.drawing.looks import Look
 from dashboards.escaping import file_stem
 from dashboards.page.outline import Section
 from dashboards.sections.curves import BANDS, RATE, legend, rate_plot, with_chance
 from dashboards.sections.mosaics import add_samples
 from tasks import names
-from tasks.factorization.fitting import factorize
 
 _MAX_VARIANTS = 2
+_CLUSTERS = (
+    "Figure 1. Two clusters in three dimensions, with the two vectors of an r = 2 basis and "
+    "the plane that they span. The codes in H are constrained, and so differ from the same "
+    "points' orthogonal projections, h = W⁺v, which recognition uses."
+)
 
 
 def figures(trials: Trials, problems: Sequence[Problem]) -> tuple[Section, list[str]]:
     """Draw the paper's figures as far as their trials ran, and return those trials too."""
-    section, drawn = Section("The paper's figures", items=[_clusters()]), []
+    section, drawn = (
+        Section("The paper's figures", items=[Figure("figure-01", "", _CLUSTERS, toy.clusters)]),
+        [],
+    )
     for problem in problems:
         if problem.dataset in DATASETS:
             number = 2 + DATASETS.index(problem.dataset)
@@ -66,31 +72,3 @@ def _by_s_w(rows: pd.DataFrame, occluded: str, looks: Mapping[str, Look]) -> lis
         own = rows[(rows["s_w"] == s_w) & (rows["algorithm"] == name)]
         panels.append(rate_plot(f"{name}, s_w={s_w}", own, "r", occluded, looks))
     return panels
-
-
-def _clusters() -> Figure:
-    """Factorize two clusters in three dimensions at r = 2."""
-    cluster = np.repeat([0, 1], 20)
-    centres = np.array([[0.75, 0.25, 0.45], [0.25, 0.75, 0.55]])
-    noise = np.random.default_rng(0).normal(0, 0.08, (len(cluster), 3))
-    V = (centres[cluster] + noise).clip(0, 1).T
-    toy = factorize(V, "nmfsc", r=2, s_w=0.5, s_h=0.3)
-    members = [cluster == 0, cluster == 1]
-    looks = [replace(look, dashes=None) for look in PALETTE[: len(members)]]
-    clusters = list(zip(members, looks, strict=True))
-    panels: list[Panel] = [
-        Space("data, and the plane of W", [(V[:, own], look) for own, look in clusters], toy.W)
-    ]
-    for title, h in (
-        ("codes in H", toy.H),
-        ("orthogonal projections", np.linalg.pinv(toy.W) @ V),
-    ):
-        series = [Series(h[0, own], h[1, own], look) for own, look in clusters]
-        panels.append(Plot(title, "first component", "second component", series, linear=True))
-    caption = (
-        "Figure 1. Two clusters in three dimensions, with the two vectors of an r = 2 basis and "
-        "the plane that they span. The codes in H are constrained, and so differ from the same "
-        "points' orthogonal projections, h = W⁺v, which recognition uses."
-    )
-    names = {f"cluster {i}": look for i, look in enumerate(looks, 1)}
-    return Figure("figure-01", "", caption, Grid(panels, 3, names, "second component"))

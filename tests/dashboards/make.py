@@ -117,7 +117,7 @@ def study(
     has_images=True,
     **facts,
 ):
-    """`occlusions` are as in a config, and the first is the objective's. `facts` are the datasets'."""
+    """`occlusions` are as in a config, the objective's first. `facts` are the datasets'."""
     entries = {"occluded": {}} if occlusions is None else occlusions
     occlusions = {k: v for entry in entries.items() for k, v in parse(*entry).items()}
     tested = {each: ("", each) for each in ["clean", *occlusions]}
@@ -199,7 +199,8 @@ def odd():
     """A study with every section, and an odd name wherever a user can give one."""
     name, algorithm, axis = ODD[3] + ODD[0] + "_long" * 20, ODD[2], ODD[1]
     common = {"dataset": name, "seed": [0, 1], "train_occlusion": "clean"}
-    rows = grid(r=[4, 8], s_w=[0.2, 0.8], s_h=[None, 0.6], **common)
+    rows = grid(r=4, s_w=[0.2, 0.8], s_h=[None, 0.3, 0.6], **common)
+    rows += grid(r=8, s_w=0.2, **common)
     rows += grid(algorithm=algorithm, r=4, **{axis: [1e-6, 1e-4, 0.1]}, **common)
     rows += grid(algorithm="pixels", **common) + grid(algorithm="pca", r=4, **common)
     rows += search("a", [0.3, 0.6, 0.5], ("s_w", "s_h"), dataset=name, r=4, train_occlusion="clean")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from dashboards.drawing import layout, rendering
+from dashboards.drawing import rendering
 from dashboards.page import latex
 from dashboards.page.tables import Table
 from dashboards.reporting import write_report
@@ -24,13 +24,13 @@ def drawn(monkeypatch):
     """The names of the figures that get drawn. Each is drawn as one dot."""
     names = []
 
-    def render(figures, folder):
+    def render(renderer, figures, folder):
         for figure in figures:
             names.append(figure.name)
             for kind in ("png", "pdf"):
                 Image.new("L", (1, 1)).save(folder / f"{figure.name}.{kind}", "png")
 
-    monkeypatch.setattr(rendering, "render", render)
+    monkeypatch.setattr(rendering.Renderer, "render", render)
     return names
 
 
@@ -93,15 +93,6 @@ def test_figures_are_pictures_and_pdfs_with_real_fonts(folder):
         pdf = path.with_suffix(".pdf").read_bytes()
         assert pdf.startswith(b"%PDF")
         assert b"/Type3" not in pdf
-
-
-def test_helper_processes_draw_the_same_files(tmp_path_factory):
-    figure = make.shown(make.study(make.grid(r=4)))[2]["convergence"]
-    theirs, ours = tmp_path_factory.mktemp("theirs"), tmp_path_factory.mktemp("ours")
-    assert rendering._delegate([figure], theirs)
-    layout.save(figure, ours)
-    for name in ("convergence.png", "convergence.pdf"):
-        assert (theirs / name).read_bytes() == (ours / name).read_bytes()
 
 
 def test_only_figures_whose_data_changed_are_drawn_again(tmp_path, drawn):

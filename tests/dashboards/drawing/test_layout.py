@@ -33,7 +33,8 @@ def test_text_stays_on_the_sheet_and_overlaps_nothing():
             renderer = FigureCanvasAgg(drawn).get_renderer()
             drawn.draw(renderer)
             boxes = {text: text.get_window_extent(renderer) for text in lettering(drawn)}
-        panels = [axes.get_window_extent(renderer).padded(-1) for axes in drawn.axes]
+        parts = [part for axes in drawn.axes for part in axes.images or [axes]]
+        panels = [part.get_window_extent(renderer).padded(-1) for part in parts]
         for text, box in boxes.items():
             assert drawn.bbox.contains(*box.min), (figure.name, text)
             assert drawn.bbox.contains(*box.max), (figure.name, text)

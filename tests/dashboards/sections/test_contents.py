@@ -27,7 +27,7 @@ def test_the_table_of_methods_has_each_methods_own_tuning_mean_and_deviation():
     rows = make.grid(r=[4, 8], seed=[0, 1, 2]) + make.grid(algorithm="pixels", seed=[0, 1, 2])
     rows += make.grid(algorithm="nmf", r=99, seed=[0, 1, 2])
     for seed in range(3):
-        rows += make.search(f"c{seed}", [0.2, 0.5], ("r",), algorithm="nmf", seed=seed)
+        rows += make.search(f"c{seed}", [0.2, 0.5], algorithm="nmf", r=2, seed=seed)
 
     def rate(row, condition, distance):
         level = {"nmfsc": 0.6, "pixels": 0.7, "nmf": 0.5}[row["algorithm"]]
@@ -41,7 +41,7 @@ def test_the_table_of_methods_has_each_methods_own_tuning_mean_and_deviation():
 
     table = make.shown(make.study(rows, rate, distances=ONE))[1]["methods-faces"]
     assert table.rows.to_numpy().tolist() == [
-        ["nmf r=0.1..0.9", "euclidean", "validation", "0.718 ± 0.021", "0.518 ± 0.021"],
+        ["nmf r=2 s_w=0.1..0.9", "euclidean", "validation", "0.718 ± 0.021", "0.518 ± 0.021"],
         ["nmfsc r=8", "euclidean", "test", "0.667 ± 0.021", "0.667 ± 0.021"],
         ["pixels (control)", "euclidean", "not tuned", "0.717 ± 0.021", "0.717 ± 0.021"],
         ["chance", "", "", "0.250", "0.250"],
@@ -73,7 +73,8 @@ def test_the_headline_names_the_winner_and_who_does_as_well():
     assert headline.method == results.winner().method == "nmfsc r=4 with euclidean"
     assert headline.beside.endswith("chance: 0.250")
     assert [remark.partition(" (p =")[0] for remark in headline.remarks] == [
-        "The runner-up, modnmf r=4 with euclidean, has 0.798: it does as well, as far as can be told",
+        "The runner-up, modnmf r=4 with euclidean, has 0.798: it does as well, "
+        "as far as can be told",
         "The control, pixels with euclidean, has 0.900: it does better",
         "The control, pca r=4 with euclidean, has 0.600: it does worse",
     ]

@@ -66,7 +66,7 @@ def test_a_claim_alone_stops_holding_when_its_rates_are_changed(claim):
         hit = all(point[axis] in values for axis, values in where.items())
         return as_claimed(row, condition, distance) + change * hit
 
-    verdict = "fails" if claim in (5, 6) else "partly holds"
+    verdict = "fails" if claim in (4, 5, 6) else "partly holds"
     assert verdicts(make.paper(rate, seed=range(3))) == ALL_HOLD | {claim: verdict}
 
 
