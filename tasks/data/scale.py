@@ -9,7 +9,7 @@ from tasks.errors import InputError
 
 Kind = Literal["8-bit", "16-bit", "integer", "float", "text"]
 
-_KINDS: dict[str, Kind] = {"u1": "8-bit", "u2": "16-bit"}
+_KINDS: dict[str, Kind] = {"u1": "8-bit", "u2": "16-bit", "b1": "float"}
 _WHITES = 1, 255, 1023, 4095, 16383, 65535
 _SLACK = 1e-3  # Arithmetic leaves values a little beyond black and white.
 _LEAST_LEVELS = 16  # On a scale this long, an image that stays within 0 to 1 would be black.
@@ -120,6 +120,8 @@ def of_new_image(extent: Extent, trained: Scale, in_file: bool = False) -> Scale
         return trained if same_kind and (trained.given or trained.holds(extent)) else EIGHT_BITS
     if extent.kind == "float" and UNIT.holds(extent):
         return trained if same_kind and (in_file or trained.white < _LEAST_LEVELS) else UNIT
+    if extent.kind == "integer" and UNIT.holds(extent) and ordinary and not same_kind:
+        return UNIT
     if same_kind and trained.given:
         return trained
     if not same_kind and extent.kind == "16-bit" and in_file and ordinary:

@@ -133,9 +133,11 @@ def test_a_label_never_depends_on_the_other_images(form, rows):
 
 def test_a_model_of_8_bit_images_takes_every_usual_range(tmp_path):
     model = model_of(from_arrays(X, LABELS))
-    for images in X / 255, X[3:] / 1, X.tolist(), X[3:] * np.uint16(257):
+    for images in X / 255, X[3:] / 1, X[3:].tolist(), X[3:] * np.uint16(257):
         assert distances(model.predict(images)).max() < 1e-6
     assert distances(model.predict_files(files(tmp_path, X * np.uint16(257)))).max() < 1e-6
+    for two_tone in X > 99, np.int64(X > 99), np.float32(X > 99):
+        assert model.predict(two_tone) == model.predict(np.uint8(X > 99) * 255)
     assert distances(model.predict(X - 50.0, scale=(-50, 205))).max() < 1e-6
     with pytest.raises(InputError, match="run from -50 to 205, and the model's scale is 0 to 255"):
         model.predict(X - 50.0)
