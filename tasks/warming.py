@@ -27,9 +27,10 @@ def warm_up(uses: Uses = Uses()) -> None:
     V = images.reshape(len(images), -1).T
     for name, loss in product(uses.algorithms, uses.losses):
         if algorithm := catalogue.algorithms().get(name):
-            wanted = {"s_w": 0.5, "max_iter": 1, "loss": loss}
+            wanted = {"s_w": 0.5, "max_iter": 5, "loss": loss}
             given = {key: value for key, value in wanted.items() if key in algorithm.parameters}
-            factorize(V, name, r=2, **given)
+            mask = V > 0.9 if given.get("loss") == "masked" else None
+            factorize(V, name, r=2, image_shape=(8, 8), mask=mask, **given)
 
     methods = [
         method for name, method in catalogue.recognisers().items() if name in uses.recognisers

@@ -24,7 +24,7 @@ _ANNEALING = 0.7  # The share of the regressions over which their rank grows.
 
 
 class Completion(NamedTuple):
-    """The trust in each pixel, a guess at its sound value, and the variance of the guesses' error."""
+    """The trust in each pixel, a guess at its sound value, and the guesses' error variance."""
 
     trust: np.ndarray
     guess: np.ndarray
@@ -32,7 +32,7 @@ class Completion(NamedTuple):
 
 
 def complete(Y: np.ndarray, known: np.ndarray, shape: Shape, r: int, *, robust: bool) -> Completion:
-    """Complete the rows of Y, which are 0 where not `known`. Only if `robust` are others doubted."""
+    """Complete the rows of Y, which are 0 where not `known`. `robust` doubts the rest too."""
     count, n = Y.shape
     trust, guess = np.empty((2, count, n), np.float32)
     groups = -(-count // int(np.clip(n // 4, *_GROUP)))

@@ -113,6 +113,14 @@ class Sweeps:
             advance(self.H, H, norms, momentum)
         return Step(self.Wt.T, self.H, self.error)
 
+    def expected(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the Wt and H that the next sweep should end near. One move is no trend."""
+        return self.ahead if self._streak > 1 else (self.Wt, self.H)
+
+    def rescale(self, factor: float) -> None:
+        """Keep `error` comparable when the target's ‖V‖² is divided by `factor`."""
+        self.error *= factor
+
     def _restart(self) -> None:
         self.ahead, self._streak = (self.Wt.copy(), self.H.copy()), 0
 

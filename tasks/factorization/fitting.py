@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from tasks.errors import InputError, unknown
 from tasks.factorization.algebra import image_blocks
 from tasks.factorization.fit import Fit
+from tasks.factorization.masks import unknown_entries
 from tasks.factorization.targets import Matrix
 from tasks.methods.catalogue import algorithms
 from tasks.methods.declarations import Algorithm
@@ -29,12 +30,14 @@ def factorize(
     columns: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     image_shape: tuple[int, int] | None = None,
+    mask: ArrayLike | None = None,
     **parameters: object,
 ) -> Fit:
     """Factorize V into a basis W and codes H, so that `W @ H ≈ V`.
 
     Args:
-        V: Finite, non-negative values, pixels by images. It is not changed.
+        V: Finite, non-negative values, pixels by images. It is not changed. Entries that are
+            masked may hold anything, and under `loss` "masked" or "robust" NaN counts as masked.
         algorithm: A built-in algorithm's name, or one declared with `tasks.algorithm`.
         r: The number of components.
         seed: Fixes the start. The same arguments give the same result.
@@ -42,6 +45,8 @@ def factorize(
             modnmf read them in place, where they are many.
         labels: The class of each image that is fitted, for algorithms that ask for them.
         image_shape: An image's height and width, for algorithms that ask for it.
+        mask: True for each unknown entry of the images that are fitted. A masked array's own mask
+            counts too. nmf, nmfsc and modnmf leave these entries out, under any `loss`.
         **parameters: The algorithm's own, such as `s_w`. None leaves one unset or at its default.
 
     Returns:
@@ -58,19 +63,31 @@ def factorize(
     rng = np.random.default_rng(int(SEED.check("seed", seed) or 0))
     matrix = _matrix(V)
     chosen = _columns(columns, matrix.shape[1])
+    weighs = "mask" in method.asks and values.get("loss") in ("masked", "robust")
+    hidden = unknown_entries(matrix, chosen, mask, nan=weighs)
+    matrix = np.asarray(matrix)
+    if hidden is not None:
+        if "mask" not in method.asks:
+            raise InputError(
+                f"{method.name} cannot leave masked entries out; use nmf, nmfsc or modnmf"
+            )
+        matrix, chosen = np.where(hidden, 0, matrix if chosen is None else matrix[:, chosen]), None
     exponent = _exponent(matrix, chosen)
     scaled = Matrix(matrix, chosen, exponent)
     n, m = scaled.shape
-    asked = _asked(method, labels=_labels(labels, m), image_shape=_image_shape(image_shape, n))
+    asked = _asked(
+        method, labels=_labels(labels, m), image_shape=_image_shape(image_shape, n), mask=hidden
+    )
 
     fit = method.fit(scaled if method.blockwise else scaled.whole(), rank, rng, **asked, **values)
 
     W, H = _factors(method, fit, scaled.shape, rank)
-    errors = np.append(np.asarray(fit.errors, dtype=float)[:-1], scaled.error(W, H))
+    trust = _trust(method, fit, scaled.shape, hidden, weighs)
+    errors = np.append(np.asarray(fit.errors, dtype=float)[:-1], scaled.error(W, H, trust))
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
     W = _restored(W, exponent if method.scale_in == "W" else 0, dtype)
     H = _restored(H, exponent if method.scale_in == "H" else 0, dtype)
-    return Fit(W, H, errors, None if fit.converged is None else bool(fit.converged))
+    return Fit(W, H, errors, None if fit.converged is None else bool(fit.converged), trust)
 
 
 def _named(name: str) -> Algorithm:
@@ -108,11 +125,11 @@ def _image_shape(shape: Any, n: int) -> tuple[int, int] | None:
 
 
 def _matrix(V: Any) -> np.ndarray:
-    """Return V as a two-dimensional array of real numbers."""
+    """Return V as a two-dimensional array of real numbers, with any mask that it has."""
     if hasattr(V, "toarray"):
         raise InputError("V must be dense; pass V.toarray()")
     try:
-        matrix = np.asarray(V)
+        matrix = np.ma.array(V, subok=False)
     except ValueError:
         raise InputError("V must be a matrix, but its rows differ in length") from None
     if matrix.dtype.kind not in "biuf":
@@ -142,7 +159,7 @@ def _exponent(V: np.ndarray, columns: np.ndarray | None) -> int:
     extremes = np.array([(block.min(), block.max()) for block in blocks], dtype=float)
     lowest, highest = extremes.min(), extremes.max()
     if not (math.isfinite(lowest) and math.isfinite(highest)):
-        raise InputError("V holds NaN or infinite values; remove or replace them")
+        raise InputError('V holds NaN or infinite values; mask them, or pass loss="masked" for NaN')
     if lowest < 0:
         raise InputError(f"V must be non-negative, but holds {lowest:g}; shift or clip it")
     if highest == 0:
@@ -167,6 +184,24 @@ def _factors(method: Algorithm, fit: Fit, shape: tuple[int, ...], r: object) -> 
         if factor.dtype.kind not in "biuf" or not _finite(factor):
             raise InputError(f"{method.name} returned a {name} that is not all finite real numbers")
     return W, H
+
+
+def _trust(
+    method: Algorithm, fit: Fit, shape: tuple[int, int], hidden: np.ndarray | None, weighs: bool
+) -> np.ndarray | None:
+    """Return the fit's own trust, having checked it, or else the one that the mask implies."""
+    if fit.trust is None:
+        if hidden is not None:
+            return (~hidden).astype(np.float32)
+        return np.ones(shape, np.float32) if weighs else None
+    trust = np.asarray(fit.trust)
+    if (
+        trust.shape != shape
+        or trust.dtype.kind not in "biuf"
+        or not 0 <= trust.min() <= trust.max() <= 1
+    ):
+        raise InputError(f"{method.name} must return a trust of shape {shape}, from 0 to 1")
+    return trust.astype(np.float32, copy=False)
 
 
 def _restored(factor: Any, exponent: int, dtype: type) -> Any:

@@ -8,11 +8,14 @@ import numpy as np
 
 from tasks.jit import kernel
 
-ZERO, ONE, FIVE = np.float32(0), np.float32(1), np.float32(5)
+ZERO = np.float32(0)
+ONE = np.float32(1)
+FIVE = np.float32(5)
 PEAK = np.float32(0.3796)  # Student's density at its centre.
 SQUARED_SCALE = np.float32(0.6)  # Its squared scale, over its variance.
 # The weights, counted in neighbours, of the prior on their mean residual and on their variance.
-SHIFT_PRIOR, VARIANCE_PRIOR = np.float32(0.7), np.float32(6)
+SHIFT_PRIOR = np.float32(0.7)
+VARIANCE_PRIOR = np.float32(6)
 UNSHARED = np.float32(0.4)  # The share of a residual's variance that no neighbour foretells.
 FLAT_VALUES = 4
 
@@ -96,7 +99,7 @@ def _around(padded: np.ndarray, width: int, sums: np.ndarray) -> None:
 def _neighbours(
     y: np.ndarray, fitted: np.ndarray, trust: np.ndarray, padded: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Set `sums` to the trust of each pixel's neighbours, and their trusted residual and its square.
+    """Set `sums` to Σ T, Σ T e and Σ T e² over each pixel's neighbours, where e is the residual.
 
     `padded` is scratch space with a border of zeros. Rows of `sums` are as long as its rows.
     """

@@ -11,6 +11,7 @@ from tasks.factorization.fit import Fit
 from tasks.factorization.sketching import narrowed, sketch, sketch_rank
 from tasks.factorization.stopping import Step
 from tasks.factorization.targets import Matrix
+from tasks.factorization.weighted import Weighted
 from tasks.methods.parameters import Choice
 
 SOLVER = Choice(("coordinate", "gradient"))
@@ -31,14 +32,20 @@ def fit_both(
     solver: str,
     max_iter: int | None,
     tol: float | None,
+    weighted: Weighted | None,
 ) -> Fit:
     """Fit non-negative W and H, each with its sparseness if one is set. Rows of H get unit norm."""
     if solver == "gradient":
         fit = gradient.RULE.run(gradient.nmfsc(V.whole(), r, rng, s_w, s_h), max_iter, tol)
     else:
-        sweeps = coordinate.alternating(*coordinate.start(V, r, rng, s_w, s_h), s_w, s_h)
-        fit = descend(sweeps.step, V, r, rng, max_iter, tol)
-    return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged)
+        start = coordinate.start(weighted.matrix() if weighted else V, r, rng, s_w, s_h)
+        sweeps = coordinate.alternating(*start, s_w, s_h)
+        if weighted:
+            fit = coordinate.rule(r).run(weighted.steps(sweeps), max_iter, tol)
+        else:
+            fit = descend(sweeps.step, V, r, rng, max_iter, tol)
+    trust = weighted.trust if weighted else None
+    return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged, trust)
 
 
 def fit_basis(
@@ -49,17 +56,24 @@ def fit_basis(
     solver: str,
     max_iter: int | None,
     tol: float | None,
+    weighted: Weighted | None,
 ) -> Fit:
     """Fit a non-negative W for the codes H = W⁺V. Rows of H get unit norm."""
     if solver == "gradient":
         fit = gradient.RULE.run(gradient.modnmf(V.whole(), r, rng, s_w), max_iter, tol)
+    elif weighted:
+        Wt, _ = coordinate.start(weighted.matrix(), r, rng, s_w)
+        sweeps = spikes.EitherBasin(coordinate.projecting(Wt, weighted, s_w), s_w)
+        fit = coordinate.rule(r).run(weighted.steps(sweeps), max_iter, tol)
+        V = weighted.matrix()
     else:
         Wt, _ = coordinate.start(V, r, rng, s_w)
         target = V if V.shape[0] > _NARROW and sketch_rank(V.shape, r) else narrowed(V, r)
         sweeps = spikes.EitherBasin(coordinate.projecting(Wt, target, s_w), s_w)
         fit = descend(sweeps.step, target, r, rng, max_iter, tol)
     W = spikes.spiked(fit.W, s_w) if s_w and fit.W.shape[1] < r else fit.W
-    return Fit(*unit_codes(W, V.left(pseudo_inverse(W))), fit.errors, fit.converged)
+    trust = weighted.trust if weighted else None
+    return Fit(*unit_codes(W, V.left(pseudo_inverse(W))), fit.errors, fit.converged, trust)
 
 
 def descend(

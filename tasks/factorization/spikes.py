@@ -35,6 +35,12 @@ class EitherBasin:
             self._sweeps.damping = 0  # No column of this start is in danger of dying.
         return self._sweeps.step(V, restart=restart)
 
+    def expected(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._sweeps.expected()
+
+    def rescale(self, factor: float) -> None:
+        self._sweeps.rescale(factor)
+
     def _better_start(self, V: Target) -> np.ndarray | None:
         """Return r − 2 dense rows near V's principal axes, if those leave far less error."""
         r, n = self._sweeps.Wt.shape

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tasks.factorization.algebra import image_blocks, inner
+from tasks.factorization.algebra import TINY, image_blocks, inner
 
 HELD = 2**25
 """The most entries of V that are worth a copy: 128 MB. Past that, V is read block by block."""
@@ -92,13 +92,17 @@ class Matrix:
             HVt += term
         return HVt
 
-    def error(self, W: np.ndarray, H: np.ndarray) -> float:
-        """Return ‖V − WH‖ / ‖V‖."""
-        squares = 0.0
+    def error(self, W: np.ndarray, H: np.ndarray, trust: np.ndarray | None = None) -> float:
+        """Return ‖V − WH‖ / ‖V‖, with each entry's square weighted by its `trust` if given."""
+        squares = total = 0.0
         for which in image_blocks(self.shape):
-            residual = H[:, which].T @ W.T - self.images(which)
-            squares += inner(residual, residual)
-        return (squares / self.total) ** 0.5
+            images = self.images(which)
+            residual = H[:, which].T @ W.T - images
+            if trust is not None:
+                roots = np.sqrt(trust.T[which])
+                images, residual = roots * images, roots * residual
+            squares, total = squares + inner(residual, residual), total + inner(images, images)
+        return (squares / max(total, TINY)) ** 0.5
 
 
 @dataclass(frozen=True)

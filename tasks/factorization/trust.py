@@ -20,7 +20,7 @@ BLIND_ROUNDS = 3
 
 _REGION_ROUND, _BOX_ROUNDS = 2, (2, 6)
 _SCALES = 0.8, 2.0  # An image's variance over the usual. Any higher would excuse an occluder.
-_SHAPELESS_SCALES = 0.1, 1e4
+_MEDIAN_SQUARE = 0.317  # Of Student's t at unit variance.
 _POOLING = 0.3  # The share of a pixel's deviation that is taken from all pixels.
 _LEAST_SPECKLE, _MOST_SPECKLE = 1e-4, 0.95
 _EVIDENCE = -4.0, 2.0  # The limits on one pixel's log odds of lying in a region.
@@ -79,6 +79,8 @@ class Mixture:
         """Take one step of EM: the trust given `fitted`, then each image's own noise and damage."""
         from tasks.factorization.mixture import compare, weigh
 
+        if self._regions is None:
+            self._scales = self._median_scales(fitted, noise)
         usual = noise.flat_share
         flat_damage = np.clip(self._flat_damage, usual, max(usual, 0.9))
         densities = np.column_stack([(1 - flat_damage) / (1 - usual), flat_damage / usual])
@@ -97,14 +99,20 @@ class Mixture:
             )
             variance = noise.variance.reshape(Y.shape[1:])
             weigh(Y, fitted, variance, self._scales, peak, self._speckle, out, trust)
+            self._scales = np.clip(self._scales * steps, *_SCALES)
 
-        limits = _SHAPELESS_SCALES if self._regions is None else _SCALES
-        self._scales = np.clip(self._scales * steps, *limits)
         sound, distrust = self.trust.sum(axis=1), self._known - self.trust
         share = 1 - (sound + 1) / (outside.sum(axis=1) + 1)
         self._speckle = np.clip(share, _LEAST_SPECKLE, self._speckle_limit)
         self._flat_damage = np.vecdot(distrust, self.flat) / (distrust.sum(axis=1) + 5)
         self._round += 1
+
+    def _median_scales(self, fitted: np.ndarray, noise: Noise) -> np.ndarray:
+        """Return each row's variance over the usual. In a plain matrix it may be any size."""
+        squares = np.where(self._known > 0, np.square(self._Y - fitted) / noise.variance, 0)
+        middle = -1 - np.count_nonzero(self._known, axis=1) // 2
+        medians = np.sort(squares, axis=1)[np.arange(len(squares)), middle]
+        return np.maximum(medians / _MEDIAN_SQUARE, _SCALES[0])
 
     def _outside(
         self, regions: Regions, ratio: np.ndarray, noise: Noise, painted: np.ndarray

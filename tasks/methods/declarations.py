@@ -11,7 +11,7 @@ from tasks.errors import InputError
 from tasks.factorization.fit import Fit
 from tasks.methods.parameters import Choice, Number, Parameter, Span
 
-OFFERED = frozenset({"labels", "image_shape"})
+OFFERED = frozenset({"labels", "image_shape", "mask"})
 """What an algorithm is given if its signature names it."""
 
 
@@ -21,7 +21,7 @@ class Algorithm:
 
     V is float32 and read-only. It has been multiplied by the power of two that puts its largest
     entry in (1/2, 1], and the factor named by `scale_in` is divided by the same afterwards. A
-    `blockwise` algorithm gets a `targets.Matrix` in place of an array, so that no large V is copied.
+    `blockwise` algorithm gets a `targets.Matrix` in place of an array, so no large V is copied.
     """
 
     kind: ClassVar[str] = "algorithm"
@@ -35,7 +35,7 @@ class Algorithm:
 
     @property
     def asks(self) -> frozenset[str]:
-        """Which of `labels` and `image_shape` it takes."""
+        """Which of `labels`, `image_shape` and `mask` it takes."""
         return OFFERED.intersection(inspect.signature(self.fit).parameters)
 
 
@@ -50,9 +50,9 @@ def algorithm(
 ) -> Callable[[Callable[..., Fit]], Algorithm]:
     """Declare the decorated `fit(V, r, rng, **parameters)` as an algorithm.
 
-    It may also take `labels`, the class of each column of V, and `image_shape`. Each other keyword
-    declares a parameter. An algorithm that is not `ranked` has no axis r. `scale_in` names the
-    factor that grows with V.
+    It may also take `labels`, the class of each column of V; `image_shape`; and `mask`, which is
+    True where V is unknown and holds 0. Each other keyword declares a parameter. An algorithm that
+    is not `ranked` has no axis r. `scale_in` names the factor that grows with V.
     """
     _check("algorithm", name, parameters, taken={"V", "r", "rng", *OFFERED})
     return lambda fit: Algorithm(name, fit, parameters, ranked, scale_in, blockwise)

@@ -63,7 +63,7 @@ class Restorer:
     def restore(
         self, Y: np.ndarray, hidden: np.ndarray, *, robust: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of Y repaired, and their trust. Only if `robust` is more doubted."""
+        """Return the rows of Y repaired, and their trust. `robust` doubts more than `hidden`."""
         repaired, trust = np.empty((2, *Y.shape), np.float32)
         for first in range(0, len(Y), _BLOCK):
             rows = slice(first, first + _BLOCK)
@@ -102,7 +102,7 @@ class Restorer:
         codes: np.ndarray,
         fitted: np.ndarray,
     ) -> None:
-        """Move `codes` and `fitted` towards the weighted ridge regression, by conjugate gradients."""
+        """Move `codes` and `fitted` towards a weighted ridge regression by conjugate gradients."""
         weights = trust / self._variance
         density = trust.mean(axis=1, keepdims=True)
         ridge = 1 + overcount * density

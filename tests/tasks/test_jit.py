@@ -10,6 +10,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 import tasks
+from tasks.factorization.weighted import LOSS
 from tasks.methods.catalogue import algorithms, distances
 from tasks.recognition.batch import PROJECTIONS
 from tasks.recognition.recognizer import Recognizer
@@ -34,13 +35,17 @@ def test_kernels_use_nothing_from_another_file_of_the_project():
 
 
 def test_nothing_is_left_to_compile_after_warming_up():
-    warm_up(Uses(tuple(algorithms()), projections=PROJECTIONS, recognisers=tuple(distances())))
+    warm_up(Uses(tuple(algorithms()), LOSS.options, PROJECTIONS, tuple(distances())))
     compiled = {kernel: len(kernel.signatures) for kernel in kernels()}
     images = np.random.default_rng(1).random((40, 9, 7), dtype=np.float32)
     images.flags.writeable = False
     V = images.reshape(40, -1).T
     for algorithm in algorithms():
         tasks.factorize(V, algorithm, 33)
+    for loss in LOSS.options:
+        tasks.factorize(
+            V, r=3, loss=loss, mask=(V > 0.9) | (np.arange(40) == 3), image_shape=(9, 7)
+        )
     for solver in "coordinate", "gradient":
         fit = tasks.factorize(V, r=33, s_w=0.5, s_h=0.5, solver=solver, max_iter=3)
     for projection in PROJECTIONS:
