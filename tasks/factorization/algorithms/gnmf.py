@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tasks.factorization import coordinate
-from tasks.factorization.algebra import inner, unit_codes
+from tasks.factorization.algebra import unit_codes
 from tasks.factorization.coordinate import Descent, Restraint, Sweeps
 from tasks.factorization.fit import Fit
 from tasks.factorization.stopping import MAX_ITER, TOL, Step
@@ -71,18 +71,21 @@ def _steps(V: Matrix, r: int, rng: np.random.Generator, L: Any, weight: float) -
     n, m = V.shape
     basis, codes = Descent(r, n, None), Descent(r, m, None)
 
+    def roughness(H: np.ndarray) -> np.ndarray:
+        return weight * np.einsum("km,mk->k", H, L @ H.T)
+
     def update_codes(H: np.ndarray, WtV: np.ndarray, WtW: np.ndarray, restraint: Restraint) -> None:
         """Lower a bound on the penalty that touches it at H, and has 2I in place of L."""
         weights = weight * WtW.diagonal()
-        pulled = WtV + weights[:, None] * (2 * H - H @ L)
+        pulled = WtV + weights[:, None] * (2 * H - (L @ H.T).T)
         codes.sweep(H, pulled, WtW + np.diag(2 * weights), restraint)
 
     def update_basis(Wt: np.ndarray, HVt: np.ndarray, HHt: np.ndarray, held: Restraint) -> float:
-        roughness = weight * np.vecdot(sweeps.ahead[1], sweeps.ahead[1] @ L)
-        penalty = float(roughness @ np.vecdot(Wt, Wt))
-        return penalty + basis.sweep(Wt, HVt, HHt + np.diag(roughness), held)
+        penalties = roughness(sweeps.ahead[1])
+        penalty = float(penalties @ np.vecdot(Wt, Wt))
+        return penalty + basis.sweep(Wt, HVt, HHt + np.diag(penalties), held)
 
     sweeps = Sweeps(*coordinate.start(V, r, rng, None), update_basis, update_codes)
     while True:
         W, H, objective = sweeps.step(V)
-        yield Step(W, H, objective - weight * inner(H, H @ L) / V.total)
+        yield Step(W, H, objective - float(roughness(H).sum()) / V.total)

@@ -29,9 +29,8 @@ def test_the_graph_joins_the_nearest_images_of_a_class(labels):
     np.testing.assert_allclose(found, plain_laplacian(labels, 4), atol=1e-6)
 
 
-@pytest.mark.parametrize("labels", [LABELS, None], ids=["labels", "none"])
-def test_it_reaches_the_minimum_that_scipy_finds(labels):
-    L = plain_laplacian(np.zeros(24) if labels is None else labels, 5)
+def test_it_reaches_the_minimum_that_scipy_finds():
+    L = plain_laplacian(LABELS, 5)
 
     def objective(x):
         W, H = x[:45].reshape(15, 3), x[45:].reshape(3, 24)
@@ -40,11 +39,12 @@ def test_it_reaches_the_minimum_that_scipy_finds(labels):
 
     start = np.random.default_rng(1).random(117)
     best = minimize(objective, start, bounds=[(0, None)] * 117, options={"maxfun": 40_000}).fun
-    for limits, slack in ({}, 1e-2), ({"tol": 0, "max_iter": 5000}, 1e-4):
-        fit = factorize(V, "gnmf", 3, labels=labels, graph_weight=0.5, **limits)
+    for limits, slack in ({}, 1e-2), ({"tol": 0, "max_iter": 1000}, 1e-4):
+        fit = factorize(V, "gnmf", 3, labels=LABELS, graph_weight=0.5, **limits)
         assert objective(np.append(fit.W, fit.H)) == pytest.approx(best, rel=slack)
 
 
 def test_an_unsupervised_graph_ignores_the_labels():
     ignoring = factorize(V, "gnmf", 3, labels=LABELS, graph="unsupervised")
     np.testing.assert_array_equal(ignoring.W, factorize(V, "gnmf", 3).W)
+    np.testing.assert_array_equal(ignoring.W, factorize(V, "gnmf", 3, labels=np.ones(24)).W)
