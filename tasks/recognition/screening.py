@@ -4,7 +4,7 @@ A distance first bounds every pair from below in float32, allowing for the worst
 the few pairs that could still be nearest are then measured, in float64, by its definition.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +19,8 @@ _EPSILON = float(np.finfo(np.float32).eps)
 _UNDERFLOW = 1e-30
 _LARGEST = 1e14  # Features are clipped here. That only shortens distances, and no square overflows.
 _ENTRIES = 1 << 18  # Codes are widened to float64 this many numbers at a time.
+_HELD = 1 << 25  # Training codes with more numbers than this are made into points run by run.
+_RUN = 1 << 21
 _LANES = 64  # Numbers that a vector loop takes in one turn.
 
 
@@ -29,15 +31,15 @@ def shortlisted(
     measure: Callable[[np.ndarray], np.ndarray],
     features: Features = np.asarray,
 ) -> np.ndarray:
-    """Return the distances of the pairs that `lower` cannot rule out, and infinity elsewhere.
+    """Return the distances of the pairs that `lower` cannot rule out, and `lower` elsewhere.
 
     `measure` takes the differences of the pairs' `features`, a pair to a row.
     """
-    table = np.full(lower.shape, np.inf)
+    table = lower.astype(float)
 
     def fill_in(i: np.ndarray, j: np.ndarray) -> None:
         for pairs in blocks(len(i), 1 + _ENTRIES // test.codes.shape[1]):
-            a, b = np.asarray(test.codes[i[pairs]], float), np.asarray(train.codes[j[pairs]], float)
+            a, b = _codes(test, i[pairs]).astype(float), _codes(train, j[pairs]).astype(float)
             table[i[pairs], j[pairs]] = measure(features(a) - features(b))
 
     every, likeliest = np.arange(len(test)), lower.argmin(axis=1)
@@ -56,7 +58,8 @@ def squared_floor(test: Batch, train: Batch, features: Features = np.asarray) ->
 
 def squared_ceiling(test: Batch, train: Batch) -> np.ndarray:
     """Return upper bounds on the squared Euclidean distances between the pairs' codes."""
-    squares = test.once(_squares, train, np.asarray) + train.once(_squares, train, np.asarray).max()
+    squares = _squares(test.once(_points, train, np.asarray))
+    squares += train.once(_training_squares, np.asarray).max()
     margin = 3 * (_slack(test.once(_points, train, np.asarray)) * squares + _UNDERFLOW)
     margin[squares > _LARGEST**2 / 2] = np.inf
     return squared_floor(test, train) + margin[:, None]
@@ -68,22 +71,26 @@ def l1_floor(test: Batch, train: Batch, features: Features = np.asarray) -> np.n
 
 
 def _squared_floor(test: Batch, train: Batch, features: Features) -> np.ndarray:
-    a, b = test.once(_points, train, features), train.once(_points, train, features)
-    shrink = 1 - _slack(a)
-    floor = (-2 * a) @ b.T
-    floor += shrink * train.once(_squares, train, features)
-    floor += shrink * test.once(_squares, train, features)[:, None] - _UNDERFLOW
+    a = test.once(_points, train, features)
+    shrink, doubled = 1 - _slack(a), -2 * a
+    floor = _joined([doubled @ b.T for b in _runs(train, features)])
+    floor += shrink * train.once(_training_squares, features)
+    floor += shrink * _squares(a)[:, None] - _UNDERFLOW
     return floor
 
 
 def _l1_floor(test: Batch, train: Batch, features: Features) -> np.ndarray:
     from tasks.recognition.manhattan import manhattan
 
-    a, b = test.once(_points, train, features), train.once(_points, train, features)
-    floor = manhattan(a, b)
+    a = test.once(_points, train, features)
+    floor = _joined([manhattan(a, b) for b in _runs(train, features)])
     floor *= 1 - _slack(a)
     floor -= 2 * _EPSILON * np.abs(a).sum(axis=1, keepdims=True) + _UNDERFLOW
     return floor
+
+
+def _joined(tables: list[np.ndarray]) -> np.ndarray:
+    return tables[0] if len(tables) == 1 else np.hstack(tables)
 
 
 def _slack(points: np.ndarray) -> float:
@@ -91,13 +98,33 @@ def _slack(points: np.ndarray) -> float:
     return (points.shape[1] + 8) * _EPSILON
 
 
-def _points(batch: Batch, train: Batch, features: Features) -> np.ndarray:
-    """Return the features in float32, centred on the training set so that less is rounded off."""
+def _codes(batch: Batch, rows: slice | np.ndarray) -> np.ndarray:
+    """Return `batch.codes[rows]`. Raw pixels are read where they lie, and never gathered."""
+    if batch.basis.W is None:
+        return batch.block(rows).reshape(-1, batch.shape[0] * batch.shape[1])
+    return batch.codes[rows]
+
+
+def _runs(train: Batch, features: Features) -> Iterator[np.ndarray]:
+    """Yield the training points: all at once and kept, or if they are too many, run by run."""
     centre = train.once(_centre, features)
-    points = _aligned_zeros(len(batch), len(centre))
-    for rows in blocks(len(batch)):
-        centred = features(np.asarray(batch.codes[rows], float)) - centre
-        np.clip(centred, -_LARGEST, _LARGEST, out=points[rows, : len(centre)])
+    if len(train) * len(centre) <= _HELD:
+        yield train.once(_points, train, features)
+        return
+    for rows in blocks(len(train), 1 + _RUN // len(centre)):
+        yield _centred(_codes(train, rows), centre, features)
+
+
+def _points(batch: Batch, train: Batch, features: Features) -> np.ndarray:
+    return _centred(_codes(batch, slice(None)), train.once(_centre, features), features)
+
+
+def _centred(codes: np.ndarray, centre: np.ndarray, features: Features) -> np.ndarray:
+    """Return the features in float32, centred on the training set so that less is rounded off."""
+    points = _aligned_zeros(len(codes), len(centre))
+    for rows in blocks(len(codes)):
+        values = codes[rows] if features is np.asarray else features(codes[rows].astype(float))
+        np.clip(values - centre, -_LARGEST, _LARGEST, out=points[rows, : len(centre)])
     return points
 
 
@@ -110,9 +137,18 @@ def _aligned_zeros(count: int, length: int) -> np.ndarray:
 
 
 def _centre(train: Batch, features: Features) -> np.ndarray:
-    return features(train.codes.mean(axis=0, dtype=float, keepdims=True))[0]
+    """Return the features of the mean code, in the codes' own precision if they are the same."""
+    total = 0.0
+    for rows in blocks(len(train)):
+        codes = _codes(train, rows)
+        total += codes.sum(axis=0, dtype=float, keepdims=True)
+    mean = np.asarray(total) / len(train)
+    return mean[0].astype(codes.dtype) if features is np.asarray else features(mean)[0]
 
 
-def _squares(batch: Batch, train: Batch, features: Features) -> np.ndarray:
-    points = batch.once(_points, train, features)
+def _training_squares(train: Batch, features: Features) -> np.ndarray:
+    return np.concatenate([_squares(points) for points in _runs(train, features)])
+
+
+def _squares(points: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", points, points, dtype=float).astype(np.float32)

@@ -1,13 +1,16 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.ndimage import convolve1d
 
 from tasks.methods.catalogue import distances
+from tasks.recognition import screening
 from tasks.recognition.recognizer import Recognizer
 
 
-def plain_diffusion(d):
-    taps = np.exp(-(np.arange(-1, 2) ** 2) / (2 * 0.5**2))
+def plain_diffusion(d, sigma=0.5):
+    taps = np.exp(-(np.arange(-1, 2) ** 2) / (2 * sigma**2))
     total = np.abs(d).sum(axis=-1)
     while d.shape[-1] > 1:
         weights = convolve1d(np.ones(d.shape[-1]), taps, mode="constant")
@@ -108,3 +111,38 @@ def test_diffusion_grows_with_the_gap_between_unit_vectors():
 def test_a_zero_code_is_at_right_angles_to_the_others():
     found = match("cosine", None, np.ones((1, 2, 2)), np.zeros((1, 2, 2)))
     np.testing.assert_allclose(found.distance, 1)
+
+
+def test_diffusion_takes_its_smoothing():
+    train, test = np.random.default_rng(4).random((2, 30, 3, 7), np.float32)
+    recognizer = Recognizer(None, train, np.arange(30))
+    d = (test[:, None].astype(float) - train).reshape(30, 30, -1)
+    for sigma in 0.25, 2.0:
+        given = {"diffusion": {"smoothing": sigma}}
+        found = recognizer.match(test, [distances()["diffusion"]], given)["diffusion"]
+        np.testing.assert_allclose(found.distance, plain_diffusion(d, sigma).min(axis=1))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_pairs_that_are_ruled_out_keep_a_close_lower_bound(name):
+    train, test = np.random.default_rng(5).random((2, 30, 3, 7), np.float32)
+    exact = plain(name, *(x.reshape(30, -1).astype(float) for x in (test, train)), np.eye(21))
+    costs = Recognizer(None, train, np.arange(30)).costs(test, distances()[name])
+    assert (costs <= exact + 1e-12).all()
+    np.testing.assert_allclose(costs, exact, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "emd"])
+def test_many_raw_pixels_are_matched_alike_with_no_copy(name, monkeypatch):
+    images = np.random.default_rng(6).random((4000, 20, 20), np.float32)
+    rows, test, methods = np.arange(3, 4000), images[:3], [distances()[name]]
+    expected = Recognizer(None, images, rows, rows=rows).match(test, methods)[name]
+    monkeypatch.setattr(screening, "_HELD", 0)
+    monkeypatch.setattr(screening, "_RUN", 50_000)
+    recognizer = Recognizer(None, images, rows, rows=rows)
+    tracemalloc.start()
+    found = recognizer.match(test, methods)[name]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(found, expected)
+    assert peak < images.nbytes / 2

@@ -158,13 +158,13 @@ def test_a_class_costs_its_least_distance():
 
 
 @pytest.mark.parametrize("W", [None, W])
-def test_chosen_rows_are_as_good_as_a_copy_and_are_gathered_only_for_pixels(W):
+def test_chosen_rows_are_as_good_as_a_copy_and_are_not_gathered(W):
     rows = np.random.default_rng(1).integers(len(TRAIN), size=500)
     lazy = Recognizer(W, TRAIN, LABELS[rows], rows=rows)
     copy = Recognizer(W, TRAIN[rows], LABELS[rows])
     methods = [distances()["riemannian"]]
     np.testing.assert_equal(lazy.match(TEST, methods), copy.match(TEST, methods))
-    assert ("images" in vars(lazy.train)) == (W is None)
+    assert "images" not in vars(lazy.train)
 
 
 def test_under_the_robust_projection_methods_see_the_repair():
