@@ -9,7 +9,17 @@ from typing import Any
 import click
 from threadpoolctl import threadpool_info
 
-from benchmarks import distances, kills, overhead, plot, solvers, steering, studies, throughput
+from benchmarks import (
+    distances,
+    guesses,
+    kills,
+    overhead,
+    plot,
+    solvers,
+    steering,
+    studies,
+    throughput,
+)
 from tasks.system import cores
 
 PARTS = {
@@ -25,6 +35,7 @@ PARTS = {
     "paper": lambda data, repeats: studies.paper(repeats),
     "quick": lambda data, repeats: studies.quick(repeats),
     "search": lambda data, repeats: steering.measure(data),
+    "guesses": guesses.measure,
     "everyday": lambda data, repeats: studies.everyday(repeats),
     "many-trials": lambda data, repeats: studies.many_trials(),
     "many-pixels": lambda data, repeats: studies.many_pixels(),
