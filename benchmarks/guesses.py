@@ -59,7 +59,7 @@ def rescore(results: Results) -> dict[str, dict[str, Points]]:
         s_h = None if np.isnan(trial.s_h) else trial.s_h
         # Figures 8 to 10, which have no s_h, show no clean images.
         conditions = ("occluded",) if s_h is None else ("clean", "occluded")
-        W, dataset = results.fit(trial.trial).W, results.images(trial.dataset)
+        W, dataset = results.fit(trial.trial).W, results.stored(trial.trial).dataset
         for name, condition, distance, rate in _rates(W, dataset, int(trial.seed), conditions):
             point = Point(trial.algorithm, trial.s_w, s_h, int(trial.r), condition, distance)
             points[name][trial.dataset].setdefault(point, {})[trial.seed] = rate

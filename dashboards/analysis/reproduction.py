@@ -23,9 +23,10 @@ def occluded(trials: Trials) -> str | None:
     """Return the condition that is the paper's two black rectangles, whatever its name."""
     launch, theirs = trials.results.launch, Occlusion.parse({})
     for name, condition in launch.conditions.items():
-        spec = launch.occlusions.get(condition.occlusion)
-        if spec and not condition.set and Occlusion.restore(spec, {}) == theirs:
-            return name
+        if condition.occlusion != names.CLEAN and not condition.set:
+            ours = Occlusion.restore(launch.occlusions[condition.occlusion], {})
+            if (ours.shape, ours.values, ours.fill) == (theirs.shape, theirs.values, theirs.fill):
+                return name
     return None
 
 

@@ -73,6 +73,12 @@ class Trials:
         values = self._table[self.axes].infer_objects()
         return list(values.select_dtypes("number"))
 
+    def scoring_axes(self, but: str | None = None) -> set[str]:
+        """Return the axes of the distances' and classifiers' parameters, `but` for one's own."""
+        scoring = self.results.launch.scoring
+        every = {axis for axes in scoring.values() for axis in axes.values()}
+        return every - set(scoring.get(but or "", {}).values())
+
     def searched(self, cell: object) -> dict[str, str]:
         """Return the range of each axis that a cell's search explores; none for the grid."""
         return self.results.searched.get(cell, {}) if isinstance(cell, str) else {}

@@ -48,7 +48,9 @@ class Problem:
         standings = self.results.ranking(
             self.dataset, condition, measure=measure, trials=self.rows.index
         )
-        return [Method(self, standing) for standing in standings]
+        # Settings that differ only in another distance's parameter are one method.
+        methods = (Method(self, standing) for standing in standings)
+        return best_of_each(methods, lambda method: (method.name, method.standing.chosen_on))
 
     def groups(self, rows: pd.DataFrame, labels: pd.Series) -> list[tuple[str, pd.DataFrame]]:
         """Group `rows` by label: each algorithm's best group first, then each one's second best.
@@ -91,20 +93,25 @@ class Method:
     def distance(self) -> str:
         return self.standing.distance
 
-    @property
+    @cached_property
     def setting(self) -> str:
-        """Its axes in words, but for those that all of the problem's methods share."""
-        return self.problem.trials.label(self.standing.trial, [DAMAGE])
+        """The axes that bear on it, but for those that all of the problem's methods share."""
+        return self.label()
 
     @property
     def name(self) -> str:
         return f"{self.setting} with {self.distance}"
 
-    @property
+    @cached_property
     def family(self) -> str:
         """Its algorithm and other choices, without the numbers that can be tuned."""
+        return self.label(self.problem.trials.numeric)
+
+    def label(self, without: Iterable[str] = ()) -> str:
+        """Return its `setting` without some axes."""
         trials = self.problem.trials
-        return trials.label(self.standing.trial, [DAMAGE, *trials.numeric])
+        foreign = trials.scoring_axes(but=self.distance)
+        return trials.label(self.standing.trial, {DAMAGE, *foreign, *without})
 
     @property
     def merit(self) -> Hashable:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dashboards.analysis.contests import Contest
-from dashboards.analysis.settings import DAMAGE, column
+from dashboards.analysis.settings import column
 from dashboards.analysis.standings import Method, in_turns, tuned
 from dashboards.drawing.figures import Figure, Grid, Plot, Series, columns_for
 from dashboards.drawing.looks import PALETTE, Look
@@ -65,7 +65,7 @@ def _against_rank(contest: Contest, section: Section) -> list[Figure]:
         else:
             rows = pd.concat([method.rows.assign(r=r) for r in (min(ranks), max(ranks))])
             look = replace(look, marker="")
-        setting = problem.trials.label(trial, ["r", DAMAGE])
+        setting = method.label(["r"])
         legend[contest.label(method, f"{setting} with {method.distance}")] = look
         for title in shown:
             if name := contest.conditions[title].get(problem):
@@ -117,7 +117,8 @@ def _against_level(contest: Contest, section: Section) -> list[Figure]:
                 if (name := contest.conditions[title].get(method.problem))
                 for value in method.values(name)
             ]
-            series += curve(*np.reshape(points, (-1, 2)).T, look)
+            x, y = np.reshape(points, (-1, 2)).T
+            series += curve(x, y, look)
         panels.append(Plot(sweep, "covered share (%)", RATE, series, linear=True))
     legend = {contest.label(method, method.name): look for method, look in looks.items()}
     caption = (

@@ -28,10 +28,9 @@ _CLUSTERS = (
 
 def figures(trials: Trials, problems: Sequence[Problem]) -> tuple[Section, list[str]]:
     """Draw the paper's figures as far as their trials ran, and return those trials too."""
-    section, drawn = (
-        Section("The paper's figures", items=[Figure("figure-01", "", _CLUSTERS, toy.clusters)]),
-        [],
-    )
+    section = Section("The paper's figures")
+    section.items.append(Figure("figure-01", "", _CLUSTERS, toy.clusters))
+    drawn: list[str] = []
     for problem in problems:
         if problem.dataset in DATASETS:
             number = 2 + DATASETS.index(problem.dataset)

@@ -46,8 +46,9 @@ def _weighing_trial(problem: Problem) -> str | None:
 def _picture(dataset: str, problems: list[Problem]) -> list[Figure]:
     rows, fits = [], []
     for problem in problems:
-        if trial := _weighing_trial(problem):
-            found = problem.results.training(trial)
+        if not (trial := _weighing_trial(problem)):
+            continue
+        if (found := problem.results.training(trial)).trust is not None:
             views = np.stack([found.damaged, FULL_TRUST * found.trust, found.repaired], axis=1)
             tiles = views[evenly(len(views), _EXAMPLES)].reshape(-1, *problem.facts.shape)
             rows.append((problem.damage, list(tiles)))
@@ -65,8 +66,7 @@ def _picture(dataset: str, problems: list[Problem]) -> list[Figure]:
 def _recovery(dataset: str, problems: list[Problem]) -> list[Table]:
     trials = problems[0].trials
     rows = pd.concat(problem.rows for problem in problems).dropna(subset=names.RECOVERY)
-    scoring = [axis for axes in trials.results.launch.scoring.values() for axis in axes.values()]
-    fits = trials.labels(rows, [DAMAGE, "projection", *scoring])
+    fits = trials.labels(rows, [DAMAGE, "projection", *trials.scoring_axes()])
     records = []
     for (fit, damage), own in rows.groupby([fits, DAMAGE], sort=False):
         mean, deviation = mean_and_deviation(own.groupby("seed")[names.RECOVERY].mean().to_numpy())

@@ -72,9 +72,12 @@ def between_studies(contests: Sequence[Contest]) -> Section:
 
 def _rivals(section: Section, ranking: list[Method]) -> list[tuple[str, Method]]:
     leader = ranking[0]
-    families = best_of_each(ranking, lambda method: method.family)[1:]
+    scoring = leader.problem.trials.scoring_axes()
+    tunable = [*scoring, *leader.problem.trials.numeric]
+    families = best_of_each(ranking, lambda method: method.label(tunable))[1:]
     families = section.first(families, _MAX_RIVALS, f"other algorithms on {leader.problem.name}")
-    own = [m for m in ranking[1:] if m.standing.setting == leader.standing.setting]
+    own = [method for method in ranking if method.label(scoring) == leader.label(scoring)]
+    own = best_of_each(own, lambda method: method.distance)[1:]
     own = section.first(own, _MAX_RIVALS, "other distances")
     named = [(method.name, method) for method in families]
     return named + [(f"the same setting with {method.distance}", method) for method in own]
@@ -84,7 +87,10 @@ def _family(pairs: Pairs) -> list[dict[str, Any]]:
     """Return a row for each comparison, with Holm's adjustment among them."""
     made = [(head, comparison) for head, comparison in pairs if comparison]
     rows = [{**head, "lead": c.lead, "seeds ahead": f"{c.ahead} of {c.seeds}"} for head, c in made]
-    tests = {"images": [c.images for _, c in made], "splits": [c.splits for _, c in made]}
+    tests: dict[str, list[Any]] = {
+        "images": [c.images for _, c in made],
+        "splits": [c.splits for _, c in made],
+    }
     for over, outcomes in tests.items():
         taken = [(row, *test) for row, test in zip(rows, outcomes, strict=True) if test]
         for (row, interval, p), adjusted in zip(taken, holm([p for *_, p in taken]), strict=True):

@@ -115,6 +115,7 @@ def study(
     to_go=0,
     report="",
     has_images=True,
+    scoring=None,
     **facts,
 ):
     """`occlusions` are as in a config, the objective's first. `facts` are the datasets'."""
@@ -139,7 +140,7 @@ def study(
             for key, each in data.items()
         },
         distances=list(distances),
-        scoring={},
+        scoring=scoring or {},
         measures={"rr": False} | (measures or {}),
         conditions=describe_conditions(tested, occlusions),
         occlusions={key: occlusion.spec() for key, occlusion in occlusions.items()},

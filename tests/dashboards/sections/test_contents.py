@@ -110,6 +110,21 @@ def test_an_axis_of_one_algorithm_is_not_said_to_apply_throughout():
     assert list(tables["methods-faces"].rows["method"])[:2] == ["nmfsc r=4 max_iter=3", "nmf r=4"]
 
 
+def test_one_classifiers_parameter_makes_no_copies_of_another_method():
+    def rate(row, condition, distance):
+        return 0.9 if distance == "l1" else row["C"] / 10
+
+    rows, scoring = make.grid(r=4, C=[1, 2]), {"svm": {"C": "C"}}
+    chapter, tables, _ = make.shown(
+        make.study(rows, rate, distances=("l1", "svm"), scoring=scoring)
+    )
+    assert tables["methods-faces"].rows.iloc[:2, :3].to_numpy().tolist() == [
+        ["nmfsc r=4", "l1", "not tuned"],
+        ["nmfsc r=4 C=2", "svm", "test"],
+    ]
+    assert chapter.headlines[0].remarks[0].startswith("The runner-up, nmfsc r=4 C=2 with svm,")
+
+
 def test_methods_share_axes_against_r_and_against_a_sweeps_level():
     def rate(row, condition, distance):
         loss = {"clean": 0, "block20": 0.1, "block40": 0.3}[condition]
