@@ -54,7 +54,7 @@ def _find(code: Mapping[str, bytes], launch_root: str) -> Path | None:
     """Return a folder here that has this very code, since its kernels may be compiled already."""
     roots = [Path(launch_root)]
     if (installed := importlib.util.find_spec("study")) and installed.origin:
-        roots.append(Path(installed.origin).parents[1])
+        roots.append(Path(installed.origin).parent.parent)
     for root in roots:
         with suppress(OSError):
             if all((root / name).read_bytes() == text for name, text in code.items()):

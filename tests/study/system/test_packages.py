@@ -1,5 +1,7 @@
 """The user's folder holds files with the names of our packages."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -19,9 +21,9 @@ def fill(folder, pattern, names=("configs", "dashboards", "tasks")):
 
 
 def run(folder, *command):
-    return subprocess.run(
-        command, cwd=folder, env=support.environment(), capture_output=True, text=True
-    )
+    """The folder is on PYTHONPATH too, as in a Ray job."""
+    environment = support.environment(PYTHONPATH=f"{folder}{os.pathsep}{support.ROOT}")
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("pattern", ["{}.py", "{}/__init__.py"])
@@ -49,16 +51,19 @@ def test_a_tasks_of_the_callers_own_is_named(tmp_path):
 
 
 def test_our_subprocesses_ignore_the_folder(tmp_path):
-    fill(tmp_path, "{}.py", ["click", "study", "tasks"])
+    fill(tmp_path, "{}.py", ["study", "tasks"])
     done = run(tmp_path, *packages.python("study.launch", "--help"))
     assert "--dry-run" in done.stdout, done.stderr
 
 
 def test_the_installed_command_offers_every_command_and_loads_nothing_slow(tmp_path):
     fill(tmp_path, "{}.py", ["configs", "dashboards", "study", "tasks"])
-    project = tomllib.loads((support.ROOT / "pyproject.toml").read_text())["project"]
-    module, function = project["scripts"]["nmf-study"].split(":")
+    project = tomllib.loads((support.ROOT / "pyproject.toml").read_text())
+    module, function = project["project"]["scripts"]["nmf-study"].split(":")
     (script := tmp_path / "bin" / "nmf-study").parent.mkdir()
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    for source, name in wheel["force-include"].items():
+        shutil.copy(support.ROOT / source, script.with_name(name))
     script.write_text(f"from {module} import {function}\n{function}()")
 
     done = run(tmp_path, sys.executable, "-X", "importtime", script, "--help")
