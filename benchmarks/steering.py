@@ -50,7 +50,8 @@ def _best(design: Design, cell: Cell, steered: bool) -> dict[str, float]:
         task = replace(task, trial=replace(task.trial, scores=tuple(wanted)))
         return run(task, dataset).metrics[objective._replace(side=side).name]
 
-    sampler, tried = Sampler(cell, design.config.settings.search.batch, steered=steered), []
+    sampler = Sampler(cell, design.config.settings.search.batch, steered=steered)
+    tried: list[tuple[float, dict[str, Any]]] = []
     while batch := sampler.ask():
         rates = [rate(point, names.SEARCH, names.VALIDATION) for point in batch]
         sampler.tell(rates)

@@ -76,7 +76,7 @@ def everyday(repeats: int) -> dict[str, float]:
             return tempfile.mkdtemp(dir=folder)
 
         def seconds(command: str, *arguments: object, **variables: str) -> float:
-            return commands.run(command, *arguments, **variables).seconds
+            return commands.run(command, *arguments, root=None, **variables).seconds
 
         def redraw() -> float:
             (folder / "out" / "quick" / "report.html").unlink()

@@ -26,7 +26,7 @@ def main(
     from study.api import opening, publishing
     from study.cli import terminal
 
-    wanted = list(dict.fromkeys(names)) or [None]
+    wanted = list(dict.fromkeys(names or [None]))
     if listing:
         found = opening.launches(wanted[0], out=out, tracking_uri=tracking_uri)
         terminal.table(list(found.columns), found.astype(str).to_numpy().tolist())

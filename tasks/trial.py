@@ -85,7 +85,7 @@ def training_of(sample: Sample, dataset: Dataset, plugins: tuple[Plugin, ...]) -
     labels = dataset.labels[sample.indices]
     if sample.damage is None:
         return Training(dataset.images, sample.indices, labels)
-    images, hidden = map(np.concatenate, zip(*sample.damaged(dataset, plugins), strict=True))
+    images, hidden = sample.damaged(dataset, plugins)
     return Training(images, np.arange(len(images)), labels, hidden)
 
 

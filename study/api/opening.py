@@ -36,7 +36,7 @@ def load(
     """
     with opened(name, Path(out).expanduser(), tracking_uri) as store:
         mark = bookmarks.read(store.connection.out, store.name)
-        plan = stored.read(store, launch, mark and mark.launch)
+        plan = stored.read(store, launch, mark.launch if mark else None)
         return Results(store, plan, store.records(), _own_plugins(store, plan, mark))
 
 

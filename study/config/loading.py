@@ -79,8 +79,8 @@ def load(
     for name in (in_memory or {}).keys() - _arrays_used(sources, in_memory or {}):
         raise InputError(f"the config doesn't use the arrays {name!r}; name them as its dataset")
 
-    test_sets = [name for found in sources.values() for name, _ in found.tests]
-    objective, measures = read_objective(settings, plugins, occlusions, distances, test_sets)
+    named_sets = any(found.path or found.tests for found in sources.values())
+    objective, measures = read_objective(settings, plugins, occlusions, distances, named_sets)
     found = blocks.expand(grid, distances, occlusions, plugins)
     return Config(settings, plugins, distances, measures, occlusions, objective, sources, found)
 

@@ -1,5 +1,6 @@
 """Read which measures a study takes, and which of them it maximises."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -24,25 +25,26 @@ def read_objective(
     plugins: tuple[Plugin, ...],
     occlusions: Iterable[str],
     distances: Sequence[str],
-    test_sets: Sequence[str],
+    named_sets: bool,
 ) -> tuple[Objective, tuple[str, ...]]:
     """Return the objective, and the measures with its own among them.
 
-    By default it is the rate of the first distance, under the first occlusion.
+    By default it is the rate of the first distance, under the first occlusion. With `named_sets`,
+    a test set may be named, which is checked once the data is loaded.
     """
     known = catalogue.measures(plugins)
     scored = {names.RATE: distances} | {
         name: [names.CLUSTERS] if measure.clusters else distances for name, measure in known.items()
     }
     spellings: dict[str, Objective] = {}
-    for test_set in ["", *test_sets]:
+    given = settings.search.objective
+    for test_set in ["", *(_possible_sets(given or "") if named_sets else [])]:
         for occlusion in [*occlusions, names.CLEAN]:
             for measure, among in scored.items():
                 for distance in among:
                     metric = Metric(names.VALIDATION, measure, occlusion, distance)
                     spelled = metric._replace(condition=names.condition(test_set, occlusion))
                     spellings.setdefault(spelled.objective, Objective(metric, test_set))
-    given = settings.search.objective
     if given and f"{given}/{names.CLUSTERS}" in spellings:
         given += f"/{names.CLUSTERS}"
     elif given:  # It may be spelled like its column.
@@ -51,3 +53,11 @@ def read_objective(
 
     measures = axes.pick("measure", [*settings.measures, objective.metric.measure], scored)
     return objective, tuple(metric_word(name) for name in measures if name != names.RATE)
+
+
+def _possible_sets(given: str) -> list[str]:
+    """Return each part of `given`, and each of its starts up to a dash, the shortest first."""
+    starts = (
+        part[: dash.start()] for part in given.split("/") for dash in re.finditer("-|$", part)
+    )
+    return [start for start in starts if start]

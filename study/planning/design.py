@@ -12,7 +12,7 @@ from study.planning.jobs import Job
 from study.planning.plan import Cell, Point
 from tasks import identity, names
 from tasks.data.dataset import Dataset
-from tasks.errors import InputError
+from tasks.errors import InputError, unknown
 from tasks.methods import catalogue
 from tasks.methods.hashing import method_digest
 from tasks.methods.parameters import Value
@@ -45,6 +45,7 @@ class Design:
         self.divide = cache(self._divide)
         self._training, self._exams = cache(self._new_training), cache(self._new_exams)
         self._scores = cache(self._new_scores)
+        self._check_objective()
 
     def job(self, point: Point, stage: str = names.GRID, *context: object) -> Job:
         """Return the job of a point. Its identity covers its `context` too."""
@@ -86,6 +87,13 @@ class Design:
                     raise InputError(f"{name} has two conditions called {condition!r}; rename one")
                 found[condition] = test_set, occlusion
         return found
+
+    def _check_objective(self) -> None:
+        metric, test_set = self.config.objective
+        if test_set:
+            known = {name for dataset in self.datasets for name in self.conditions(dataset, 0)}
+            if (condition := names.condition(test_set, metric.condition)) not in known:
+                raise unknown("condition in search.objective", condition, known)
 
     def _divide(self, name: str, seed: int, searching: bool) -> Division:
         dataset = self.datasets[name]

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from study.results import tabulation
 from study.results.stored import Repairs, StoredTrial
@@ -210,9 +211,9 @@ class Results:
         """Return which test images were recognised, by condition and distance."""
         return self.stored(trial).correct()
 
-    def shown(self, trial: str, condition: str) -> np.ndarray:
-        """Return a trial's test images under a condition, in the order of its predictions."""
-        return self.stored(trial).shown(condition)
+    def shown(self, trial: str, condition: str, places: ArrayLike | None = None) -> np.ndarray:
+        """Return a trial's test images under a condition, or those at some `places` among them."""
+        return self.stored(trial).shown(condition, places)
 
     def training(self, trial: str) -> Repairs:
         """Return a trial's training images: damaged, trusted and repaired."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from study.tracking import format_1, launches
 from study.tracking.records import Launch, Record, Unavailable
@@ -100,7 +101,7 @@ class StoredTrial:
             }
         )
 
-    def shown(self, condition: str) -> np.ndarray:
+    def shown(self, condition: str, places: ArrayLike | None) -> np.ndarray:
         indices = {score.condition: score.image for score in self.tested}
         if condition not in indices:
             raise unknown("condition", condition, indices)
@@ -108,7 +109,10 @@ class StoredTrial:
         sample = Sample(
             indices[condition], (self.record.axes["seed"], TEST_STREAM), None, occlusion
         )
-        return np.concatenate(list(sample.blocks(self.dataset, self.plugins)))
+        every = np.arange(len(sample.indices))
+        return sample.at(
+            every if places is None else every[np.asarray(places)], self.dataset, self.plugins
+        )
 
     def repairs(self) -> Repairs:
         training, factors = self._training(), self.factors()

@@ -51,7 +51,7 @@ def settings(launch: Launch, records: Sequence[Record]) -> list[str]:
             twins[dataset, seed, setting] += 1
             number = twins[dataset, seed, setting]
             cells[record.cell] = setting if number == 1 else f"{setting} (search {number})"
-        found.append(cells.get(record.cell, setting))
+        found.append(cells[record.cell] if record.cell else setting)
     return found
 
 

@@ -39,6 +39,9 @@ def test_rates_equal_scikit_learns_nearest_neighbour(monkeypatch, pixels_at_a_ti
     metrics = run(given := task(), DIGITS).metrics
     for step in given.trial.scores:
         rate = reference.score(rows(shown(step.sample)), DIGITS.labels[test])
+        assert np.array_equal(
+            step.sample.at(np.array([420, 3]), DIGITS, ()), shown(step.sample)[[420, 3]]
+        )
         tie = 1.01 / len(test)
         assert metrics[f"rr/{step.condition}/euclidean"] == pytest.approx(rate, abs=tie)
 

@@ -243,3 +243,5 @@ def test_named_test_sets_share_one_fit(out, tmp_path, computed, monkeypatch):
     images = results.predictions(results.winner().trial).query("condition == 'c'")["image"]
     assert len(images) == 30
     assert images.str.contains("/c").all()
+    with pytest.raises(InputError, match="did you mean 'c-occluded'"):
+        study.run(config, "search.objective=c-ocluded/euclidean", out=out, dry_run=True)
