@@ -1,14 +1,42 @@
 """A table as LaTeX that needs no package."""
 
+import textwrap
+from collections.abc import Sequence
 from itertools import accumulate, groupby
 from math import ceil
+from typing import NamedTuple
 
 from dashboards.escaping import latex
-from dashboards.page.tables import Cell, Table
+from dashboards.page.tables import HEADER_WIDTH, Cell, Table
 
-_LINE_CHARACTERS = 88  # how much \footnotesize text a line of the article class holds
+_LINE_CHARACTERS = 100  # how much \footnotesize text a line of 6.5 inches holds
+_PADDING = 1.5  # characters between columns
 _PAGE_LINES = 48
-_NARROW = 12  # a column of text no longer than this is never wrapped
+_NARROW = 12  # text no longer than this is never wrapped
+
+
+class _Column(NamedTuple):
+    """`width` is in characters."""
+
+    width: float
+    wraps: bool
+    is_number: bool
+
+    @property
+    def specification(self) -> str:
+        if self.wraps:
+            return f"p{{{self.width / 2:.1f}em}}"
+        return "r" if self.is_number else "l"
+
+    def heading(self, text: str) -> str:
+        if self.wraps or len(text) <= self.width:
+            return self.cell(text)
+        lines = r"\\".join(map(latex, textwrap.wrap(text, int(self.width))))
+        return rf"\shortstack[{self.specification}]{{{lines}}}"
+
+    def cell(self, text: str, *, bold: bool = False) -> str:
+        text = rf"\textbf{{{latex(text)}}}" if bold else latex(text)
+        return rf"\raggedright {text}" if self.wraps else text
 
 
 def source(table: Table) -> str:
@@ -21,43 +49,39 @@ def source(table: Table) -> str:
 
 
 def _tabulars(rows: list[list[Cell]]) -> list[str]:
-    header = [cell._replace(text=cell.column, is_bold=False) for cell in rows[0]]
-    widths = _wrapped_widths([header, *rows])
-    types = "".join(map(_column_type, header, widths))
-    heights = (
-        max(ceil(len(c.text) / width) if width else 1 for c, width in zip(row, widths, strict=True))
-        for row in rows
-    )
+    columns = _fitted([_column(cells) for cells in zip(*rows, strict=True)])
+    start = rf"\noindent\begin{{tabular}}{{{''.join(each.specification for each in columns)}}}"
+    paired = [list(zip(columns, row, strict=True)) for row in rows]
+    header = _row([column.heading(cell.column) for column, cell in paired[0]])
+    heights = (max(ceil(len(cell.text) / column.width) for column, cell in row) for row in paired)
+    ends = zip(accumulate(heights), paired, strict=True)
     lines = []
-    ends = zip(accumulate(heights), rows, strict=True)
     for _, page in groupby(ends, key=lambda pair: pair[0] // _PAGE_LINES):
-        lines += [rf"\noindent\begin{{tabular}}{{{types}}}", r"\hline"]
-        lines += [_row(header, widths), r"\hline", *(_row(row, widths) for _, row in page)]
+        lines += [start, r"\hline", header, r"\hline"]
+        for _, row in page:
+            lines.append(_row([column.cell(cell.text, bold=cell.is_bold) for column, cell in row]))
         lines += [r"\hline", r"\end{tabular}\par\smallskip"]
     return lines
 
 
-def _column_type(cell: Cell, width: float) -> str:
-    if width:
-        return rf"p{{{width / _LINE_CHARACTERS:.2f}\linewidth}}"
-    return "r" if cell.is_number else "l"
+def _row(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \tabularnewline"
 
 
-def _row(cells: list[Cell], widths: list[float]) -> str:
-    texts = []
-    for cell, width in zip(cells, widths, strict=True):
-        text = rf"\textbf{{{latex(cell.text)}}}" if cell.is_bold else latex(cell.text)
-        texts.append(rf"\raggedright {text}" if width else text)
-    return " & ".join(texts) + r" \tabularnewline"
+def _column(cells: Sequence[Cell]) -> _Column:
+    """Make a column as wide as its longest cell, or as the longest word of its heading."""
+    word = min(max(map(len, cells[0].column.split()), default=1), HEADER_WIDTH)
+    longest, is_number = max(len(cell.text) for cell in cells), cells[0].is_number
+    return _Column(max(longest, word), longest > _NARROW and not is_number, is_number)
 
 
-def _wrapped_widths(rows: list[list[Cell]]) -> list[float]:
-    """Share among the long columns the characters that the others leave. Those get 0."""
-    lengths = [max(len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
-    long = [n > _NARROW and not c.is_number for n, c in zip(lengths, rows[0], strict=True)]
-    columns = list(zip(lengths, long, strict=True))
-    spare = _LINE_CHARACTERS - sum(n for n, wraps in columns if not wraps) - 1.5 * len(lengths)
-    weights = sum(n**0.5 for n, wraps in columns if wraps)
+def _fitted(columns: list[_Column]) -> list[_Column]:
+    """Share among the columns that wrap the characters that the others leave."""
+    spare = _LINE_CHARACTERS - sum(_PADDING + (0 if c.wraps else c.width) for c in columns)
+    weights = sum(column.width**0.5 for column in columns if column.wraps)
     return [
-        min(n + 2, max(_NARROW, spare * n**0.5 / weights)) if wraps else 0 for n, wraps in columns
+        c._replace(width=min(c.width + 3, max(_NARROW, spare * c.width**0.5 / weights)))
+        if c.wraps
+        else c
+        for c in columns
     ]

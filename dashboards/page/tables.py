@@ -13,7 +13,8 @@ from dashboards.escaping import spreadsheet_cell
 from tasks.system import replacing
 
 MAX_ROWS = 400  # on the page and in LaTeX; the CSV file has them all
-_MAX_VALUES = 5  # columns of a matrix that fit across a sheet of paper
+HEADER_WIDTH = 13  # characters, beyond which a header over numbers is wrapped
+_MATRIX_WIDTH = 52  # characters of a matrix's values that fit across a sheet of paper
 
 
 class Cell(NamedTuple):
@@ -58,7 +59,11 @@ class Table:
             groups = [columns]
         else:
             labels, values = columns[: self.labels], columns[self.labels :]
-            shares = np.array_split(range(len(values)), ceil(len(values) / _MAX_VALUES))
+            texts = (
+                text for cells in values for cell in cells for text in (cell.text, cell.column)
+            )
+            fitting = _MATRIX_WIDTH // min(max(map(len, texts)), HEADER_WIDTH)
+            shares = np.array_split(range(len(values)), ceil(len(values) / fitting))
             groups = [labels + [values[place] for place in share] for share in shares]
         return [[list(row) for row in zip(*group, strict=True)] for group in groups]
 

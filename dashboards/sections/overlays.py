@@ -105,7 +105,10 @@ def _sweeps(contest: Contest) -> dict[str, dict[str, float]]:
 def _against_level(contest: Contest, section: Section) -> list[Figure]:
     if not (sweeps := dict(section.first(_sweeps(contest).items(), _MAX_SWEEPS, "sweeps"))):
         return []
-    methods = _leading(contest, section, [m for each in contest.problems for m in each.ranking()])
+    shown = [title for levels in sweeps.values() for title in levels]
+    occluded = (title for levels in sweeps.values() for title in levels if levels[title])
+    swept = dict.fromkeys(problem for title in occluded for problem in contest.conditions[title])
+    methods = _leading(contest, section, [method for each in swept for method in each.ranking()])
     looks = dict(zip(methods, PALETTE, strict=False))
     panels = []
     for sweep, levels in sweeps.items():
@@ -125,7 +128,6 @@ def _against_level(contest: Contest, section: Section) -> list[Figure]:
         f"Test rates on {contest.name} against each sweep's level, for the settings in the table "
         f"of methods. Share 0 is clean. {BANDS}"
     )
-    shown = [title for levels in sweeps.values() for title in levels]
     return [_figure(contest, "methods-by-level", shown, caption, panels, legend)]
 
 

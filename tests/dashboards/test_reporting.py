@@ -75,16 +75,22 @@ def test_a_note_goes_wherever_rates_do(folder):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_latex_compiles_without_packages(folder, tmp_path):
+def test_latex_compiles_without_packages_and_fits_the_page(folder, tmp_path):
     odd_rows = pd.DataFrame(dict.fromkeys(ODD[:5], ODD))
-    tables = [*make.shown(make.paper())[1].values(), Table("odd", "", " ".join(ODD), odd_rows)]
+    tables = [
+        *make.shown(make.paper(seed=[0, 1]))[1].values(),
+        Table("odd", "", " ".join(ODD), odd_rows),
+    ]
     sources = [latex.source(table) for table in tables]
+    sources.insert(-1, r"\typeout{Odd names follow}")
     sources += [path.read_text(encoding="utf-8") for path in folder.glob("tables/*.tex")]
-    document = rf"\documentclass{{article}}\begin{{document}}{''.join(sources)}\end{{document}}"
+    start = r"\documentclass{article}\textwidth=6.5in\begin{document}"
+    document = "".join([start, *sources, r"\end{document}"])
     (tmp_path / "all.tex").write_text(document, encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-1000:]
+    assert r"Overfull \hbox" not in done.stdout.partition("Odd names follow")[0]
 
 
 def test_figures_are_pictures_and_pdfs_with_real_fonts(folder):

@@ -55,7 +55,7 @@ def test_a_wide_table_is_shown_in_parts_that_repeat_the_labels():
     occlusions = {"block": {"square": list(np.arange(1, 12) / 20)}}
     table = make.shown(make.study(make.grid(r=4), occlusions=occlusions))[1]["methods-faces"]
     headers = [[cell.column for cell in rows[0]] for rows in table.parts()]
-    assert [header[:3] for header in headers] == [["method", "with", "tuned on"]] * 3
+    assert [header[:3] for header in headers] == [["method", "with", "tuned on"]] * 2
     assert [name for header in headers for name in header[3:]] == list(table.rows)[3:]
 
 
