@@ -1,16 +1,17 @@
-"""`python -m study.ui`: open a study in the MLflow UI."""
+"""`nmf-study ui`: open a study in the MLflow UI."""
 
 from pathlib import Path
 
 import click
 
-from study.cli.console import command, out_option
+from study.cli.console import command, out_option, tracking_option
 from study.system import interrupts
 
 
 @command
 @click.argument("name", required=False)
 @out_option
+@tracking_option
 @click.option(
     "--port",
     type=click.IntRange(1, 65535),
@@ -19,19 +20,29 @@ from study.system import interrupts
     metavar="N",
     help="The port to listen on, on this machine only.",
 )
-def main(name: str | None, out: Path, port: int) -> None:
-    """Start the MLflow UI, and print a link to the study's comparison charts.
+def main(name: str | None, out: Path, tracking_uri: str | None, port: int) -> None:
+    """Print a link to the charts of each of a study's datasets, in MLflow's UI.
 
-    NAME defaults to the study that was launched last.
+    NAME defaults to the study that was launched last. Unless it is on a tracking server, this
+    starts the UI for it.
     """
-    from study.tracking import experiments, server
-    from study.tracking.connection import connect
+    from study.api.opening import opened
+    from study.tracking import bookmarks, experiments, launches, server
 
-    with connect(out, None) as connection:
-        experiment = experiments.find_study(connection, name)
+    with opened(name, out, tracking_uri) as store:
+        connection, mark = store.connection, bookmarks.read(out, store.name)
+        history = [launch.id for launch in launches.history(store)]
+    launch = mark.launch if mark and mark.launch in history else next(iter(history), "")
+
+    def show(url: str = "") -> None:
+        click.echo("\n".join(experiments.links(connection, store.experiment, launch, url)))
+
+    if connection.served:
+        show()
+        return
     with interrupts.handled(), server.serve(connection.uri, out, port) as running:
         running.wait_until_ready()
-        click.echo(f"{experiment.name}: {experiments.link(connection, experiment, running.url)}")
+        show(running.url)
         click.echo("Press Ctrl-C to stop.")
         running.wait()
 

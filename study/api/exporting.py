@@ -65,7 +65,14 @@ def export(
     with_plugins = distance not in catalogue.recognisers()
     if upload or results.store.at_home:
         with results.store.using():
-            address = log_model(results.store, record, file, with_plugins=with_plugins)
+            address = log_model(
+                results.store,
+                record,
+                file,
+                choices={"distance": distance, "gallery": gallery},
+                metrics={key: value for key, value in record.metrics.items() if key in model.about},
+                plugins=results.stored(trial).plugins if with_plugins else (),
+            )
         terminal.say(f"MLflow:  {address}")
     else:
         terminal.say(

@@ -9,7 +9,7 @@ from dashboards.page.tables import write_csv
 from dashboards.reporting import write_report
 from study.cli import summary, terminal
 from study.results.results import Results
-from study.tracking import bookmarks
+from study.tracking import bookmarks, experiments
 from tasks import ledger
 
 
@@ -24,7 +24,11 @@ def publish(studies: Sequence[Results], folder: Path) -> None:
     terminal.say(f"Results:  {table}")
     store = studies[0].store
     if store.connection.served:
-        terminal.say(f"Compare the runs in MLflow:  {store.link()}")
+        terminal.say("Compare the runs in MLflow:")
+        with store.using():
+            links = experiments.links(store.connection, store.experiment, studies[0].launch.id)
+        for line in links:
+            terminal.say(f"  {line}")
     else:
         command = terminal.command("ui", store.name, store.connection.out)
         terminal.say(f"Compare the runs in MLflow:  {command}")

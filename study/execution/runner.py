@@ -57,25 +57,29 @@ def run(plan: Plan, design: Design, to: Destination, on: Resources, watcher: Wat
 
         from study.results.results import Results
         from study.tracking import announcing
-        from study.tracking.connection import FAULTS, connect
+        from study.tracking.connection import connect
         from study.tracking.experiments import open_study
+        from study.tracking.faults import FAULTS
         from study.tracking.store import Store
         from study.tracking.writer import Writer
 
         opening = connect(to.out, to.uri, create=True, announce=watcher.announce)
         connection = connected.enter_context(opening)
         store = Store(connection, open_study(connection, name))
-        writer = Writer(store, launch, watcher.announce, to.upload)
+        writer = connected.enter_context(Writer(store, launch, to.upload))
         finished = {id: r.metrics for id, r in writer.records.items() if not r.cause}
         schedule = Schedule(plan, design, finished, writer.shelf.recall)
+        writer.adopt(launch.grid)
         _note_searches(schedule, writer)
         writer.flush()
-        announcing.begin(store, launch, config, design.datasets, upload=to.upload)
+        announcing.begin(store, launch, plan, design.datasets, upload=to.upload)
         watcher.begun(schedule, sum(fit in writer.shelf for fit in schedule.fits))
         try:
             if not schedule.done:
                 _drive(schedule, pool or start(schedule.width), writer, watcher)
+            writer.flush()
         except KeyboardInterrupt:
+            writer.stop()
             with suppress(InputError, *FAULTS):  # The store may be what it was waiting for.
                 watcher.interrupted(Results(store, launch, writer.records, config.plugins))
             raise
@@ -93,9 +97,11 @@ def rehearse(plan: Plan, design: Design, to: Destination, watcher: Watcher) -> N
 
     from study.tracking.connection import connect
     from study.tracking.experiments import existing_study
+    from study.tracking.migrations import NoStore
     from study.tracking.store import Store
 
-    with connect(to.out, to.uri, announce=watcher.announce) as connection:
+    records = {}
+    with suppress(NoStore), connect(to.out, to.uri, announce=watcher.announce) as connection:
         experiment = existing_study(connection, plan.config.settings.name)
         records = Store(connection, experiment).records() if experiment else {}
     schedule = Schedule(plan, design, {id: r.metrics for id, r in records.items() if not r.cause})
@@ -117,7 +123,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def _drive(schedule: Schedule, pool: Pool, writer: "Writer", watcher: Watcher) -> None:
-    """Run the schedule to its end. Workers get their next jobs before the last ones are stored."""
+    """Run the schedule to its end. The writer stores trials meanwhile, on threads of its own."""
     pool.feed(schedule)
     while not (schedule.done or schedule.abandoned):
         outcomes = pool.collect()
@@ -128,7 +134,7 @@ def _drive(schedule: Schedule, pool: Pool, writer: "Writer", watcher: Watcher) -
                 schedule.complete(outcome.job, outcome.result.metrics)
             _note_searches(schedule, writer)
             pool.feed(schedule)
-            writer.flush()
+        writer.check()
         watcher.progressed(schedule, pool.workers)
     if not schedule.done:
         watcher.announce("Stopped early, since every trial so far has failed.")

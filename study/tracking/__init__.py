@@ -1,7 +1,1 @@
-"""MLflow, behind a store. MLflow reads its settings on import, so they are made here."""
-
-import os
-
-from study.tracking.isolation import QUIET
-
-os.environ.update(QUIET)
+"""MLflow, behind a store. Import it only inside `isolation.importing`."""

@@ -1,23 +1,16 @@
 """Reach an MLflow store, and say in one line what is wrong with it."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from sqlalchemy import Engine, event
 
 from study.tracking import database, isolation, migrations, uris
-from study.tracking.faults import FAULTS, STORE_FAULTS, Patience, reason
-from study.tracking.uris import without_password
+from study.tracking.faults import STORE_FAULTS, Patience, reason
 from tasks.errors import InputError
 
 with isolation.importing():
     from mlflow import MlflowClient
-
-__all__ = ["FAULTS", "Connection", "connect", "reason", "without_password"]
 
 
 @dataclass(frozen=True)
@@ -65,12 +58,9 @@ def connect(
         client = MlflowClient(address)
         if address.startswith("sqlite"):
             # MLflow keeps an engine for good, and with it a file that may since be deleted.
-            engine = _engine(client)
-            closing.callback(engine.dispose)
-            if not uri:
-                closing.callback(database.checkpoint, out)
-                engine.dispose()
-                event.listen(engine, "connect", _sync_at_checkpoints)
+            closing.callback(client._tracking_client.store.engine.dispose)
+        if not uri:
+            closing.callback(database.checkpoint, out)
         yield Connection(client, address, out, not uri, Patience(address, announce), announce)
 
 
@@ -83,13 +73,3 @@ def explained(out: Path, uri: str | None) -> Iterator[None]:
         where = uris.describe_uri(uri) if uri else out / database.DATABASE
         cause = reason(error, uri or "")
         raise InputError(f"cannot use the MLflow store {where}: {cause}") from None
-
-
-def _engine(client: MlflowClient) -> Engine:
-    return client._tracking_client.store.engine
-
-
-def _sync_at_checkpoints(connection: sqlite3.Connection, _: Any) -> None:
-    """In WAL mode this is safe from power cuts too, and spares each commit a wait for the disk."""
-    if connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
-        connection.execute("PRAGMA synchronous=NORMAL")

@@ -3,9 +3,7 @@
 A database of that name may be the user's own. Only one that we created is tuned or migrated.
 """
 
-import os
 import sqlite3
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -14,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from study.system import locks, packages
-from study.tracking import isolation
+from study.system import locks
+from study.tracking import isolation, migrations
 from study.tracking.uris import of_file as uri
 from tasks.errors import InputError
 from tasks.system import replacing
@@ -31,7 +29,6 @@ ARTIFACT_COLUMNS = {
     "logged_models": "artifact_location",
     "experiments": "artifact_location",
 }
-CREATION_SECONDS = 30
 
 Announce = Callable[[str], None]
 
@@ -44,8 +41,6 @@ def to_stderr(message: str) -> None:
 
 def prepare(out: Path, *, create: bool, announce: Announce = to_stderr) -> str:
     """Make the store in `out` ready for this MLflow, place and file system. Return its address."""
-    from study.tracking import migrations
-
     path = out / DATABASE
     if not path.exists():
         if not create:
@@ -71,19 +66,6 @@ def prepare(out: Path, *, create: bool, announce: Announce = to_stderr) -> str:
         raise InputError(f"{path} is not nmf-study's, and holds no study; give another --out")
     _relocate(path, studies, ours=ours)
     return uri(path)
-
-
-@contextmanager
-def being_created(out: Path) -> Iterator[None]:
-    """Have another process create the store meanwhile. If it doesn't, `prepare` will."""
-    command = packages.python(__name__, str(out.resolve()))
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(CREATION_SECONDS)
-        finally:
-            process.kill()
 
 
 def checkpoint(out: Path) -> None:
@@ -168,8 +150,6 @@ def _lock(path: Path) -> Path:
 
 
 def _upgrade(path: Path, announce: Announce) -> None:
-    from study.tracking import migrations
-
     def outdated() -> str | None:
         with opened(path) as connection:
             (revision,) = connection.execute("SELECT * FROM alembic_version").fetchone()
@@ -227,8 +207,3 @@ def _relocate(path: Path, studies: dict[int, str], *, ours: bool) -> None:
                         f" WHERE experiment_id = :id AND substr({column}, 1, length(:old)) = :old",
                         {"root": f"{root}/", "old": f"{former}/", "id": experiment},
                     )
-
-
-if __name__ == "__main__":
-    _create(Path(sys.argv[1], DATABASE), to_stderr)
-    os._exit(0)  # Unloading MLflow would take half a second.

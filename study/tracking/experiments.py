@@ -32,7 +32,7 @@ def open_study(connection: Connection, name: str) -> Experiment:
     path = _folder(connection) + name
     experiment = _ours(connection, path)
     if not (experiment and _is_active(experiment)):
-        experiment = _create(connection, path)
+        experiment = connection.patiently(lambda: _create(connection, path))
     if _check_format(experiment).tags[FORMAT_TAG] != str(FORMAT):
         connection.client.set_experiment_tag(experiment.experiment_id, FORMAT_TAG, str(FORMAT))
     return experiment
@@ -56,12 +56,14 @@ def study_name(connection: Connection, experiment: Experiment) -> str:
     return experiment.name.rpartition("/")[2] if _on_databricks(connection) else experiment.name
 
 
-def link(connection: Connection, experiment: Experiment, server: str = "") -> str:
-    """Return the address of a study's charts on `server`, by default its tracking server."""
+def links(
+    connection: Connection, experiment: Experiment, launch: str, server: str = ""
+) -> list[str]:
+    """Return the lines that lead to a launch's charts on `server`, or the tracking server."""
+    id = experiment.experiment_id
     if _on_databricks(connection):
-        host = get_databricks_host_creds(connection.uri).host.rstrip("/")
-        return f"{host}/ml/experiments/{experiment.experiment_id}"
-    return views.link(server or without_login(connection.uri), experiment.experiment_id)
+        return [f"{get_databricks_host_creds(connection.uri).host.rstrip('/')}/ml/experiments/{id}"]
+    return views.links(server or without_login(connection.uri), id, experiment.tags, launch)
 
 
 def _on_databricks(connection: Connection) -> bool:

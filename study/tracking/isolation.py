@@ -15,6 +15,8 @@ _REQUIRED = QUIET | {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
+    # Or a logged model would take along the pyproject.toml and uv.lock of the current folder.
+    "MLFLOW_UV_AUTO_DETECT": "false",
 }
 # MLflow's own retries bridge a hiccup. By default they last four minutes, and say nothing.
 _DEFAULTS = {

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from study.tracking import files, format_1
 from study.tracking.records import Launch
-from study.tracking.store import Store, holds
+from study.tracking.store import Store
 from tasks import artifacts
 from tasks.errors import InputError, unknown
 from tasks.methods.plugins import Plugin, unpack
@@ -41,7 +41,7 @@ def history(store: Store) -> list[Started]:
         for key, value in store.experiment.tags.items()
         if key.startswith(LAUNCH_TAG)
     ]
-    if holds(store.files, format_1.MANIFEST):
+    if store.files.holds(format_1.MANIFEST):
         started.append(Started(format_1.LAUNCH, store.experiment.creation_time / 1000, ""))
     return sorted(started, key=lambda launch: -launch.time)
 

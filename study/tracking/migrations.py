@@ -20,6 +20,10 @@ with isolation.importing():
     from mlflow.store import db_migrations
 
 
+class NoStore(InputError):
+    """A database is missing or empty, so that a launch would create the store."""
+
+
 @cache
 def revisions() -> list[str]:
     """Return the schemas that the installed MLflow knows, its own first."""
@@ -45,7 +49,7 @@ def require_current(uri: str, *, create: bool) -> None:
                 revision = connection.scalar(sqlalchemy.text("SELECT * FROM alembic_version"))
     if not tables:
         if not create:
-            raise InputError(f"there is no MLflow store at {where}")
+            raise NoStore(f"there is no MLflow store at {where}")
     elif revision is None:
         raise InputError(f"{where} is not an MLflow database; give one that is, or an empty one")
     elif is_older(revision, where):

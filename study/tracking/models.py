@@ -1,43 +1,78 @@
 """Log an exported model as an MLflow model."""
 
-import shutil
+import re
 import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from mlflow import pyfunc
-from mlflow.entities import LoggedModelOutput
-from mlflow.models import Model
-
 import tasks
+from study.tracking import files, isolation
+from study.tracking.faults import FAULTS
 from study.tracking.records import Record
 from study.tracking.store import Store
 from tasks import artifacts, serving
+from tasks.methods.plugins import Plugin
+
+with isolation.importing():
+    from mlflow import pyfunc
+    from mlflow.entities import LoggedModelOutput, Metric
+    from mlflow.models import Model
 
 REQUIREMENTS = ("numba", "numpy", "pandas", "pillow", "scipy", "threadpoolctl")
 
 
-def log_model(store: Store, record: Record, file: Path, *, with_plugins: bool) -> str:
-    """Log the model in `file`, with the code that runs it, and return its MLflow address."""
-    client = store.client
-    with tempfile.TemporaryDirectory() as folder:
-        data, saved = Path(folder, "model"), Path(folder, "saved")
-        data.mkdir()
-        shutil.copyfile(file, data / serving.MODEL)
-        if with_plugins:
-            client.download_artifacts(record.run_id, artifacts.PLUGINS, str(data))
-        id = client.create_logged_model(
-            store.experiment.experiment_id, name="model", source_run_id=record.run_id
-        ).model_id
-        pyfunc.save_model(
-            saved,
-            loader_module=serving.__name__,
-            data_path=str(data),
-            code_paths=list(tasks.__path__),
-            pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
-            mlflow_model=Model(run_id=record.run_id, model_id=id),
-        )
-        client.log_model_artifacts(id, str(saved))
+def log_model(
+    store: Store,
+    record: Record,
+    file: Path,
+    *,
+    choices: Mapping[str, str],
+    metrics: Mapping[str, float],
+    plugins: Iterable[Plugin],
+) -> str:
+    """Log the model in `file`, with the code that runs it, and return its MLflow address.
+
+    Args:
+        choices: What the export added to the trial's axes, the `distance` among it.
+        metrics: Those of the trial's that hold for the model.
+    """
+    client, patiently, axes = store.client, store.connection.patiently, record.axes
+    words = axes["algorithm"], choices["distance"], axes["dataset"], store.name
+    params = {key: str(value) for key, value in {**axes, **choices}.items() if value is not None}
+    create = partial(
+        client.create_logged_model,
+        store.experiment.experiment_id,
+        name=re.sub(r"[^\w-]", "_", "-".join(words))[:250],
+        source_run_id=record.run_id,
+        params=params,
+    )
+    logged = patiently(create)
+    id = logged.model_id
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            data, saved = Path(folder, "model"), Path(folder, "saved")
+            files.write_into(data, {serving.MODEL: file, **artifacts.pack_plugins(plugins)})
+            pyfunc.save_model(
+                saved,
+                loader_module=serving.__name__,
+                data_path=str(data),
+                code_paths=list(tasks.__path__),
+                pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
+                mlflow_model=Model(run_id=record.run_id, model_id=id),
+            )
+            made = {p.relative_to(saved).as_posix(): p for p in saved.rglob("*") if p.is_file()}
+            store.artifacts(logged.artifact_location).write(made)
+    except BaseException:
+        with suppress(*FAULTS):
+            client.finalize_logged_model(id, "FAILED")
+        raise
+    # A model's metrics are logged through a run. At its own time, they add nothing to its history.
+    end = client.get_run(record.run_id).info.end_time
+    points = [Metric(name, value, end, 0, model_id=id) for name, value in metrics.items()]
+    client.log_batch(record.run_id, points)
     client.finalize_logged_model(id, "READY")
-    client.log_outputs(record.run_id, [LoggedModelOutput(id, 0)])
+    patiently(partial(client.log_outputs, record.run_id, [LoggedModelOutput(id, 0)]))
     return f"models:/{id}"

@@ -61,8 +61,11 @@ class Server:
 
 
 @contextmanager
-def serve(uri: str, out: Path, port: int) -> Iterator[Server]:
-    """Start a server on the store at `uri`, and end it and its children afterwards."""
+def serve(uri: str, out: Path, port: int, *, proxy_artifacts: bool = False) -> Iterator[Server]:
+    """Start a server on the store at `uri`, and end it and its children afterwards.
+
+    With `proxy_artifacts`, clients send it the files of new experiments, as to a team's server.
+    """
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
@@ -70,10 +73,13 @@ def serve(uri: str, out: Path, port: int) -> Iterator[Server]:
         raise InputError(
             f"cannot use port {port} ({problem}); choose another with --port"
         ) from None
-    command = packages.python(
-        *("mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"),
-        *("--no-serve-artifacts", "--default-artifact-root", (out / ARTIFACTS).resolve().as_uri()),
-    )
+    root = (out / ARTIFACTS).resolve().as_uri()
+    command = packages.python("mlflow", "server", "--host", HOST, "--port", str(port))
+    command += ["--workers", "1"]
+    if proxy_artifacts:
+        command += ["--artifacts-destination", root]
+    else:
+        command += ["--no-serve-artifacts", "--default-artifact-root", root]
     # The user's own settings could have it open, and migrate, another database too.
     environment = {name: value for name, value in os.environ.items() if not _is_address(name)}
     environment |= isolation.QUIET | {

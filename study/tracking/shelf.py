@@ -28,7 +28,10 @@ class _Gathered:
 
 
 class Shelf:
-    """For each fit, the trials that have it: as records, or as results that aren't stored yet."""
+    """For each fit, the trials that have it: as records, or as results that aren't stored yet.
+
+    The writer's threads call `add` and `factors`, so holders are replaced, but never removed.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -42,7 +45,7 @@ class Shelf:
         """Offer a result's steps at once. Its record takes its place."""
         if artifacts.DETAILS in outcome.result.files:
             fit = outcome.job.trial.fit.id
-            earlier = self._holders[fit].pop(outcome.job.id, None)
+            earlier = self._holders[fit].get(outcome.job.id)
             if isinstance(earlier, Record):  # A failed attempt, which may have the factors.
                 self._holders[fit][earlier.run_id] = earlier
             self._holders[fit][outcome.job.id] = outcome.result

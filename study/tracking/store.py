@@ -9,31 +9,32 @@ Besides its runs, a study's experiment has these artifacts of its own:
     study/datasets/KEY.npz                  the prepared images          (private)
 
 Private files, among them each run's factors, are artifacts only where those lie under --out or the
-user asks. Otherwise they have the same paths under OUT/mlartifacts/private.
+user asks. Otherwise they have the same paths under OUT/mlartifacts/private, where a launch
+also keeps a copy of each run's other files, so that it need not download them.
 """
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from study.tracking import database, experiments, files, isolation
+from study.tracking import bulk, database, experiments, files, isolation, runs
 from study.tracking.connection import Connection, explained
-from study.tracking.files import Content
+from study.tracking.files import Artifacts, Content
 from study.tracking.records import Record, Unavailable
+from study.tracking.runs import Runs, StoredRun
+from tasks.artifacts import FACTORS
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 
 with isolation.importing():
-    from mlflow.entities import Experiment, Run
+    from mlflow.entities import Experiment
     from mlflow.exceptions import MlflowException
-    from mlflow.store.artifact.artifact_repo import ArtifactRepository
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 TRIAL_TAG, SEARCH_TAG, DESCRIPTION_TAG = "study.trial", "study.search", "study.description"
 NODE_TAG, CAUSE_TAG = "node", "cause"
 DATASETS = "study/datasets"
-PAGE = 1000
 
 
 class Store:
@@ -48,10 +49,12 @@ class Store:
     def __init__(self, connection: Connection, experiment: Experiment) -> None:
         self.connection, self.experiment = connection, experiment
         self.client, self.name = connection.client, experiments.study_name(connection, experiment)
-        self.files = self.repository(experiment.artifact_location)
+        self.files = self.artifacts(experiment.artifact_location)
+        kind = bulk.BulkRuns if bulk.fits(connection) else runs.ClientRuns
+        self.runs: Runs = kind(connection, experiment)
         root = (connection.out / database.ARTIFACTS).resolve()
         self.private = root / "private"
-        folder = files.local_folder(experiment.artifact_location)
+        folder = self.files.folder
         self.at_home = bool(folder and folder.is_relative_to(root) and not connection.served)
         self.datasets: dict[str, Dataset] = {}
 
@@ -62,32 +65,17 @@ class Store:
         with isolation.applied(), explained(self.connection.out, uri):
             yield
 
-    def repository(self, uri: str) -> ArtifactRepository:
-        return get_artifact_repository(uri, tracking_uri=self.connection.uri)
-
-    def link(self) -> str:
-        """Return the address of the study's charts, on its tracking server."""
-        return experiments.link(self.connection, self.experiment)
-
-    def runs(self, condition: str = "") -> Iterator[Run]:
-        """Yield the runs that aren't deleted, newest first."""
-        token = None
-        while True:
-            page = self.client.search_runs(
-                [self.experiment.experiment_id], condition, max_results=PAGE, page_token=token
-            )
-            yield from page
-            if not (token := page.token):
-                return
+    def artifacts(self, uri: str) -> Artifacts:
+        return Artifacts(self.connection, uri)
 
     def records(self) -> dict[str, Record]:
         """Return each trial's record, by its identity."""
         records: dict[str, Record] = {}
-        for run in self.runs():
+        for run in self.runs.read():
             self.keep(records, run)
         return records
 
-    def keep(self, records: dict[str, Record], run: Run) -> None:
+    def keep(self, records: dict[str, Record], run: StoredRun) -> None:
         """Add a run to `records`, where a finished run counts before any failed one."""
         if (record := to_record(run)) and self._intact(record):
             known = records.setdefault(record.id, record)
@@ -98,14 +86,14 @@ class Store:
         """Return the record of one finished trial."""
         with self.using():
             try:
-                run = self.client.get_run(run_id)
+                run = self.connection.patiently(lambda: self.client.get_run(run_id))
             except MlflowException as error:
                 if error.get_http_status_code() >= 500:
                     raise
                 run = None
         if not run or run.info.experiment_id != self.experiment.experiment_id:
             raise InputError(f"{self.name} has no run {run_id}; see run_id in results.csv")
-        record = to_record(run)
+        record = to_record(runs.stored(run))
         if not record or record.cause or not self._intact(record):
             raise InputError(f"the run {run_id} is not a finished trial")
         return record
@@ -115,17 +103,17 @@ class Store:
         if path := self.path(record, name):
             return path.read_bytes()
         what = f"{name} of the run {record.run_id}"
-        return self._fetch(self.repository(record.artifact_uri), name, Path.read_bytes, what)
+        return self._fetch(self.artifacts(record.artifact_uri), name, Path.read_bytes, what)
 
     def path(self, record: Record, name: str) -> Path | None:
         """Return one of a trial's files, if it is whole and on this machine."""
-        if name in record.private:
-            folder, size = self.private / record.run_id, record.private[name]
-        elif name in record.files and (local := files.local_folder(record.artifact_uri)):
-            folder, size = local, record.files[name]
-        else:
+        if (size := record.private.get(name, record.files.get(name))) is None:
             return None
-        return folder / name if files.intact(folder, {name: size}) else None
+        local = files.local_folder(record.artifact_uri)
+        for folder in (local, self.private / record.run_id):
+            if folder and files.intact(folder, {name: size}):
+                return folder / name
+        return None
 
     def own_file(self, name: str, reader: Callable[[Path], Content], what: str) -> Content:
         """Read one of the experiment's own files, or raise Unavailable."""
@@ -141,52 +129,49 @@ class Store:
 
     def history(self, record: Record, metric: str) -> dict[int, float]:
         with self.using():
-            points = self.client.get_metric_history(record.run_id, metric)
+            read = partial(self.client.get_metric_history, record.run_id, metric)
+            points = self.connection.patiently(read)
         return dict(sorted((point.step, point.value) for point in points))
 
     def _intact(self, record: Record) -> bool:
-        """A power cut can leave a finished run with empty files. A server's are taken on trust."""
+        """A power cut can leave empty files, and a plain path may be another machine's.
+
+        Files that a server holds are taken on trust.
+        """
         folder = files.local_folder(record.artifact_uri)
-        return not (self.at_home and folder) or files.intact(folder, record.files)
+        return not folder or files.intact(folder, record.files)
 
     def _fetch(
-        self,
-        repository: ArtifactRepository,
-        name: str,
-        reader: Callable[[Path], Content],
-        what: str,
+        self, source: Artifacts, name: str, reader: Callable[[Path], Content], what: str
     ) -> Content:
         with self.using():
-            if holds(repository, name):
-                return files.read(repository, name, reader)
-        remedy = (
-            "launch the study again, or if the store was copied, copy `mlartifacts` too"
-            if self.at_home
-            else "images, and what is made from them, stay under the --out of the launch. "
-            "Give that --out, or launch there again with --upload-images"
-        )
+            if source.holds(name):
+                return source.read(name, reader)
+        if self.at_home:
+            remedy = "launch the study again, or if the store was copied, copy `mlartifacts` too"
+        elif source.folder and not name.startswith(DATASETS) and name not in FACTORS:
+            remedy = self.files.plain_path
+        else:
+            remedy = (
+                "images, and what is made from them, stay under the --out of the launch. "
+                "Give that --out, or launch there again with --upload-images"
+            )
         raise Unavailable(f"cannot find {what}; {remedy}")
 
 
-def holds(repository: ArtifactRepository, name: str) -> bool:
-    """Return whether there is an artifact of this name, and it is not empty."""
-    listing = repository.list_artifacts(name.rpartition("/")[0] or None)
-    return any(entry.path == name and entry.file_size != 0 for entry in listing)
-
-
-def to_record(run: Run) -> Record | None:
+def to_record(run: StoredRun) -> Record | None:
     """Only a run that was written to its end is a record: its status is the last thing set."""
-    tags = run.data.tags
-    if TRIAL_TAG not in tags or run.info.status not in ("FINISHED", "FAILED"):
+    tags = run.tags
+    if TRIAL_TAG not in tags or run.status not in ("FINISHED", "FAILED"):
         return None
     description = json.loads(tags[DESCRIPTION_TAG])
     description.pop("distances", None)  # Format 1 repeated them here.
     return Record(
         id=tags[TRIAL_TAG],
-        run_id=run.info.run_id,
-        artifact_uri=run.info.artifact_uri,
+        run_id=run.id,
+        artifact_uri=run.artifact_uri,
         node=tags.get(NODE_TAG, ""),
-        metrics=run.data.metrics,
-        cause=tags.get(CAUSE_TAG, "unknown") if run.info.status == "FAILED" else None,
+        metrics=run.metrics,
+        cause=tags.get(CAUSE_TAG, "unknown") if run.status == "FAILED" else None,
         **description,
     )

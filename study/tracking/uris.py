@@ -35,6 +35,13 @@ def of_file(path: Path) -> str:
     return f"sqlite:///{quote(path.resolve().as_posix(), safe='/:')}"
 
 
+def remembered(uri: str) -> str:
+    """Return an address as it may be stored: without secrets, and the same from any folder."""
+    if file := re.fullmatch(r"sqlite:///([^?]+)", uri):
+        return of_file(Path(unquote(file[1])))
+    return without_password(uri)
+
+
 def describe_uri(uri: str) -> str:
     """Name an address in a message, and say so if it came from the environment."""
     return without_password(uri) + origin(VARIABLE, uri)

@@ -1,0 +1,211 @@
+"""A study on a real `mlflow server`: its faults, and what it is and isn't sent."""
+
+import json
+import re
+import shutil
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from mlflow import MlflowClient
+from pandas.testing import assert_frame_equal
+from PIL import Image
+
+import study
+from study import export, report, ui
+from study.tracking import database, faults, server
+from study.tracking.records import FORMAT, Unavailable
+from tests import support
+from tests.study.tracking import gateway
+
+pytestmark = pytest.mark.xdist_group("server")
+SEARCH = "r=3", "power={low: 0.5, high: 2}"
+
+
+@pytest.fixture(scope="module")
+def running(empty_store, tmp_path_factory):
+    home = shutil.copytree(empty_store, tmp_path_factory.mktemp("server") / "home")
+    uri = database.prepare(home, create=False)
+    with server.serve(uri, home, support.free_port(), proxy_artifacts=True) as running:
+        running.wait_until_ready()
+        yield running
+
+
+@pytest.fixture
+def proxy(running, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+    with gateway.before(running.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def mlflow(running):
+    return MlflowClient(running.url)
+
+
+@pytest.fixture
+def name(tmp_path):
+    return tmp_path.name
+
+
+@pytest.fixture
+def served(launch, proxy, name):
+    def run(*arguments, **options):
+        return launch(f"name={name}", *arguments, "--tracking-uri", proxy.url, **options)
+
+    return run
+
+
+def statuses(mlflow, name):
+    """Those of all runs, the deleted ones too."""
+    id = mlflow.get_experiment_by_name(name).experiment_id
+    return Counter(run.info.status for run in mlflow.search_runs([id], run_view_type=3))
+
+
+def uploads(proxy):
+    return {path.rpartition("/")[2] for method, path, _ in proxy.seen if method == "PUT"}
+
+
+def test_an_outage_and_lost_answers_change_nothing(served, launch, proxy, mlflow, name, out):
+    creations, dropped = [], []
+
+    def rule(method, path, body):
+        if path.endswith("runs/create"):
+            creations.append(body)
+            if len(creations) in (1, 3):
+                return gateway.DROP_ANSWER
+        if len(creations) > 4 and len(dropped) < 20:
+            dropped.append(path)
+            return gateway.DROP
+        return None
+
+    proxy.rule = rule
+    assert "waiting for it" in served(*SEARCH)
+    assert len(dropped) == 20
+    assert statuses(mlflow, name) == {"FINISHED": 7 + 1}
+    assert not (out / "mlflow.db").exists()
+    launch(*SEARCH, out=out.with_name("embedded"))
+    assert_frame_equal(
+        support.outcome(out, name), support.outcome(out.parent / "embedded", "small")
+    )
+
+
+def test_a_503_from_each_endpoint_ends_nothing(served, invoke, proxy, mlflow, name, tmp_path):
+    refused = set()
+
+    def rule(method, path, body):
+        if (kind := (method, re.sub(r"\?.*|/artifacts/.*", "", path))) not in refused:
+            refused.add(kind)
+            return 503, b"<h1>Service Unavailable</h1>"
+        return None
+
+    proxy.rule = rule
+    served("--upload-images")
+    assert statuses(mlflow, name) == {"FINISHED": 2}
+    elsewhere = "--out", tmp_path / "laptop", "--tracking-uri", proxy.url
+    refused.clear()
+    assert "models:/" in invoke(export, name, tmp_path / "m.npz", "--upload-images", *elsewhere)
+
+
+@pytest.mark.parametrize(
+    ("where", "answer"),
+    [
+        ("details.npz", (413, b"<h1>413</h1>")),
+        ("log-batch", (413, b"<h1>413</h1>")),
+        ("log-batch", (413, b'{"message": "Request Too Long"}')),
+        ("details.npz", (403, b"")),
+    ],
+)
+def test_a_refusal_fails_at_once(served, proxy, mlflow, name, where, answer):
+    proxy.rule = lambda method, path, body: answer if path.endswith(where) else None
+    said = served("r=3", status=2)
+    assert "could not store a trial" in said
+    assert "waiting" not in said
+    assert sum(path.endswith(where) for _, path, _ in proxy.seen) == 1
+    assert statuses(mlflow, name) == {"KILLED": 1}
+
+
+def test_the_wait_for_a_server_ends(served, proxy, mlflow, name, monkeypatch):
+    monkeypatch.setattr(faults, "PATIENCE_SECONDS", 0)
+    proxy.rule = lambda method, path, body: (502, b"") if path.endswith("log-batch") else None
+    assert "run the same command to go on" in served("r=3", status=2)
+    proxy.rule = lambda method, path, body: None
+    served("r=3")
+    assert statuses(mlflow, name) == {"KILLED": 1, "FINISHED": 1}
+
+
+def test_images_go_to_a_server_only_when_asked(served, invoke, proxy, name, out, tmp_path):
+    images = np.random.default_rng(0).random((24, 6, 6))
+    np.savez(tmp_path / "own.npz", images=images, labels=np.repeat(["Ada", "Grace"], 12))
+    Image.new("L", (4, 4), 90).save(tmp_path / "scarf.png")
+    own = f"dataset={tmp_path / 'own.npz'}", f"occlusions.occluded.fill={tmp_path / 'scarf.png'}"
+    served(*own)
+    assert "not logged" in invoke(export, name, tmp_path / "m.npz", "--out", out)
+    assert uploads(proxy) == {"plan.json", "0-faulty.py", "details.npz"}
+    assert not any(b"Grace" in body for _, _, body in proxy.seen)
+
+    laptop = tmp_path / "laptop"
+    elsewhere = "--out", laptop, "--tracking-uri", proxy.url
+    invoke(report, name, *elsewhere)
+    assert_frame_equal(support.table(laptop, name), support.table(out, name))
+    assert "--upload-images" in invoke(export, name, tmp_path / "n.npz", *elsewhere, status=2)
+    results = study.load(name, out=laptop, tracking_uri=proxy.url)
+    with pytest.raises(Unavailable, match="--upload-images"):
+        results.fit(trial := results.table["trial"][0])
+    assert "2 reused" in served(*own, out=tmp_path / "desk")
+
+    served(*own, "--upload-images")
+    assert {"basis.npy", "codes.npz", "basis.png"} < uploads(proxy)
+    assert np.array_equal(results.fit(trial).W, study.load(name, out=out).fit(trial).W)
+    invoke(export, name, tmp_path / "n.npz", *elsewhere)
+
+
+def test_a_plain_path_that_a_machine_lacks_is_named_and_does_not_block_it(
+    served, invoke, proxy, mlflow, name, tmp_path
+):
+    mlflow.create_experiment(name, str(root := tmp_path / "srv"), {"study.format": str(FORMAT)})
+    served()
+    assert not list(root.rglob("basis.npy"))
+    shutil.rmtree(root)  # As another machine finds it.
+    elsewhere = "--out", tmp_path / "laptop", "--tracking-uri", proxy.url
+    assert f"Mount {root} here" in invoke(report, name, *elsewhere, status=2)
+    assert "0 reused" in served(out=tmp_path / "laptop")
+    assert "2 reused" in served(out=tmp_path / "laptop")
+
+
+def test_a_missing_s3_driver_is_named(served, mlflow, name, monkeypatch):
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    mlflow.create_experiment(name, "s3://bucket/runs", {"study.format": str(FORMAT)})
+    assert "pip install boto3" in served(status=2)
+
+
+def test_the_ui_follows_the_launch_and_no_password_is_kept(
+    launch, invoke, proxy, name, out, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", proxy.url.replace("//", "//me:hunter2@"))
+    out.mkdir()
+    said = launch(f"name={name}") + invoke(ui, "--out", out)
+    assert said.count(f"{proxy.url}/#/experiments/") == 2
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    said += invoke(ui, "--out", out, status=2)
+    kept = [file.read_bytes() for file in out.rglob("*") if file.is_file()]
+    assert not any(b"hunter2" in text for text in (said.encode(), *kept))
+    assert not any(b"hunter2" in body for _, _, body in proxy.seen)
+
+
+def test_on_databricks_a_study_is_in_the_users_folder(
+    launch, invoke, proxy, mlflow, name, out, monkeypatch
+):
+    me = 200, json.dumps({"userName": "ada@lab.test"}).encode()
+    proxy.rule = lambda method, path, body: me if "/scim/v2/Me" in path else None
+    monkeypatch.setenv("DATABRICKS_HOST", proxy.url)
+    monkeypatch.setenv("DATABRICKS_TOKEN", "token")
+    monkeypatch.setenv("MLFLOW_ENABLE_DB_SDK", "false")
+    # The stand-in has no DBFS, so the experiment is given a folder for its files.
+    path, tags = f"/Users/ada@lab.test/{name}", {"study.format": str(FORMAT)}
+    id = mlflow.create_experiment(path, out.with_name("dbfs").as_uri(), tags)
+    said = launch(f"name={name}", "--tracking-uri", "databricks")
+    assert f"{proxy.url}/ml/experiments/{id}" in said
+    assert statuses(mlflow, path) == {"FINISHED": 2}
+    assert str(out / name / "results.csv") in invoke(report, "--out", out)
