@@ -1,11 +1,13 @@
-"""`python -m study.predict`: label images with an exported model."""
+"""`nmf-study predict`: label images with an exported model."""
 
 import csv
 import io
+import math
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,6 +15,11 @@ from dashboards.escaping import spreadsheet_cell
 from study.cli.console import BAD_INPUT, command
 from tasks.data.listing import ImageFile, is_container, list_images
 from tasks.errors import InputError
+
+if TYPE_CHECKING:
+    from tasks.models.prediction import Prediction
+
+COLUMNS = "path", "label", "distance", "match", "confidence"
 
 
 @command
@@ -23,38 +30,62 @@ from tasks.errors import InputError
     "plugins",
     multiple=True,
     metavar="FILE.py",
-    help="The file that defines the model's distance, if that is not built in.",
+    help="The file that defines the model's distance or classifier, if that is not built in.",
 )
-def main(model_path: Path, paths: tuple[str, ...], plugins: tuple[str, ...]) -> int:
-    """Label images, and write CSV with the columns path, label, distance and match.
+@click.option("--reject", is_flag=True, help="Label the doubtful images `unknown`.")
+@click.option(
+    "--repair",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write each image repaired, and the map of what was hidden, under DIR.",
+)
+def main(
+    model_path: Path,
+    paths: tuple[str, ...],
+    plugins: tuple[str, ...],
+    reject: bool,
+    folder: Path | None,
+) -> int:
+    """Label images, and write CSV with the columns path, label, distance, match and confidence.
 
     A folder or an archive is searched at any depth. An image that cannot be read is named on
     stderr, the others are still labelled, and the exit status is 2.
     """
     from tasks.models.model import FILES_AT_ONCE, Model
+    from tasks.models.repair_files import KINDS, RepairFolder
     from tasks.recognition.projection import blocks
 
     model = Model.load(model_path, plugins)
     status = 0
     with ExitStack() as archives:
         files = [file for path in paths for file in _images_at(path, archives)]
+        repairs = RepairFolder(folder, [file.name for file in files]) if folder else None
         if isinstance(sys.stdout, io.TextIOWrapper):  # A path comes out as the bytes that it was.
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
-        _write_row("path", "label", "distance", "match")
         for block in blocks(len(files), FILES_AT_ONCE):
             images, faults, _ = model.decode(files[block])
-            predictions = model.match(images)
-            for index, file in enumerate(files[block]):
-                if index in faults:
-                    click.echo(f"error: {faults[index]}", err=True)
-                    status = BAD_INPUT
-                else:
-                    label, distance, match = predictions[index]
-                    _write_row(
-                        file.name, label, "" if distance is None else f"{distance:.7g}", match or ""
-                    )
+            for fault in faults.values():
+                click.echo(f"error: {fault}", err=True)
+                status = BAD_INPUT
+            sound = [index for index in range(len(images)) if index not in faults]
+            indices = [block.start + index for index in sound]
+            predictions = model.match(images[sound], reject=reject)
+            if repairs:
+                repairs.write(indices, *model.repair(images[sound], scale=(0, 1)))
+            if not block.start:  # Whatever stops the first block leaves no output.
+                _write_row(*COLUMNS, *(KINDS if repairs else ()))
+            for index, found in zip(indices, predictions, strict=True):
+                written = map(str, repairs.paths(index)) if repairs else ()
+                _write_row(files[index].name, *_cells(found), *written)
             sys.stdout.flush()
     return status
+
+
+def _cells(found: "Prediction") -> tuple[str, ...]:
+    distance = "" if found.distance is None else f"{found.distance:.7g}"
+    confidence = "" if math.isnan(found.confidence) else f"{found.confidence:.4f}"
+    return found.label, distance, found.match or "", confidence
 
 
 def _images_at(given: str, archives: ExitStack) -> list[ImageFile]:

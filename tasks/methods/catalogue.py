@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -66,7 +66,8 @@ def defining(plugins: tuple[Plugin, ...], methods: Iterable[Method]) -> tuple[Pl
 
 def is_built_in(method: Method) -> bool:
     """Return whether the method is one of ours."""
-    return _collect((type(method),), ()).get(method.name) is method
+    kind: type = type(method)
+    return _collect((kind,), ()).get(method.name) is method
 
 
 @cache
@@ -91,8 +92,8 @@ def _collect(kinds: tuple[type, ...], plugins: tuple[Plugin, ...]) -> dict[str, 
     return {method.name: method for _, method in taken.values()}
 
 
-def _declared(plugin: Plugin, plugins: tuple[Plugin, ...]) -> Iterator[Method]:
-    """Yield a plugin's methods, but for those that it imports from another of the `plugins`."""
+def _declared(plugin: Plugin, plugins: tuple[Plugin, ...]) -> list[Method]:
+    """Return a plugin's methods, but for those that it imports from another of the `plugins`."""
     methods = _methods(execute(plugin))
     if not methods:
         raise InputError(
@@ -101,7 +102,7 @@ def _declared(plugin: Plugin, plugins: tuple[Plugin, ...]) -> Iterator[Method]:
         )
     others = [p for p in plugins if (p.filename, p.source) in plugin.helpers]
     borrowed = {(m.kind, m.name, _code(m)) for p in others for m in _methods(execute(p))}
-    yield from (m for m in methods if (m.kind, m.name, _code(m)) not in borrowed)
+    return [m for m in methods if (m.kind, m.name, _code(m)) not in borrowed]
 
 
 def _code(method: Method) -> object:

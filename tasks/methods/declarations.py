@@ -10,6 +10,7 @@ import numpy as np
 from tasks.errors import InputError
 from tasks.factorization.fit import Fit
 from tasks.methods.parameters import Choice, Number, Parameter, Span
+from tasks.names import RATE, VALIDATION
 
 OFFERED = frozenset({"labels", "image_shape", "mask"})
 """What an algorithm is given if its signature names it."""
@@ -164,6 +165,8 @@ def measure(
     `clusters`, the labels are instead the k-means clusters of the test images' codes.
     """
     _check("measure", name, {}, taken=set())
+    if name.lower() in (RATE, VALIDATION) or name.lower().startswith(f"{VALIDATION}_"):
+        raise InputError(f"the measure name {name!r} is taken by the names of rates")
     return lambda compute: Measure(name, compute, clusters)
 
 

@@ -1,6 +1,7 @@
 """Hash the source that computes a result, so that an edit reruns only what it can change."""
 
 import hashlib
+import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -30,8 +31,23 @@ def method_digest(method: Method, plugins: tuple[Plugin, ...] = ()) -> str:
     return _plugin_digest(plugin)
 
 
+def libraries(modules: Iterable[str], plugins: Iterable[Plugin]) -> set[str]:
+    """Return the packages, beyond ours and Python's, that these modules and plugins may import."""
+    files = {path: _source(path) for path in _reached(modules)}
+    for plugin in plugins:
+        files |= plugin.files() | _used_by(plugin)
+    tops = {name.split(".")[0] for file in files.items() for name in syntax.imported(*file)}
+    own = {path.split("/")[0].removesuffix(".py") for path in files}
+    return tops - own - sys.stdlib_module_names
+
+
 @cache
 def _plugin_digest(plugin: Plugin) -> str:
+    return _hash({"": plugin.source, **dict(plugin.helpers), **_used_by(plugin)})
+
+
+def _used_by(plugin: Plugin) -> dict[str, bytes]:
+    """Return the files of `tasks` that a plugin may run."""
     names = {name for file in plugin.files().items() for name in syntax.imported(*file)}
     names = {home for name in names for home in _homes(name)}
     # A plugin that can look methods up by name may run any of the built-in ones.
@@ -39,8 +55,7 @@ def _plugin_digest(plugin: Plugin) -> str:
         names |= {name for kind in catalogue.PACKAGES for name in _built_in(kind)}
     elif _FACTORIZE in _reached(names):
         names |= _built_in(Algorithm)
-    ours = {path: _source(path) for path in _reached(names)}
-    return _hash({"": plugin.source, **dict(plugin.helpers), **ours})
+    return {path: _source(path) for path in _reached(names)}
 
 
 def _homes(name: str) -> list[str]:

@@ -1,87 +1,30 @@
 """scikit-learn estimators over the study's own factorization and recognition.
 
-As always in scikit-learn, X has an image in each row, so it is the transpose of V.
+As always in scikit-learn, X has an image in each row, so it is the transpose of V. Wherever X is
+taken, `mask` may be True at its unknown entries, or X may be a masked array.
 """
 
-import math
-import sys
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tasks.errors import InputError, unknown
-from tasks.factorization.fit import Fit
-from tasks.factorization.fitting import factorize
 from tasks.methods import catalogue
-from tasks.methods.declarations import Algorithm, Distance
+from tasks.methods.declarations import Algorithm, Classifier, Distance
 from tasks.methods.parameters import Value, resolve
+from tasks.models.factorizer import FLOATS, Factorizer
+from tasks.models.labeller import Labeller
+from tasks.recognition.confidence import UNCALIBRATED
 from tasks.recognition.projection import Basis
-from tasks.recognition.recognizer import Recognizer
-
-_FLOATS = [np.float64, np.float32]
 
 
-class _Factorizer(BaseEstimator):
-    def __init__(
-        self,
-        n_components: int = 25,
-        *,
-        algorithm: str | Algorithm = "nmfsc",
-        s_w: float | None = None,
-        s_h: float | None = None,
-        projection: str = "orthogonal",
-        parameters: Mapping[str, Value] | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.algorithm = algorithm
-        self.s_w = s_w
-        self.s_h = s_h
-        self.projection = projection
-        self.parameters = parameters
-        self.random_state = random_state
-
-    def _factorize(self, X: np.ndarray, parameters: Mapping[str, Value]) -> Fit:
-        check_non_negative(X, f"{type(self).__name__}.fit")
-        seed: Any = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        given = {"s_w": self.s_w, "s_h": self.s_h, **parameters}
-        fit = factorize(X.T, self.algorithm, self.n_components, seed=int(seed), **given)
-        self.components_ = fit.W.T if isinstance(fit.W, np.ndarray) else None
-        self.error_ = float(fit.errors[-1])
-        self.n_iter_ = len(fit.errors)
-        return fit
-
-    @property
-    def _W(self) -> np.ndarray | None:
-        return None if self.components_ is None else self.components_.T
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        for value in vars(self).values():
-            if isinstance(value, Algorithm | Distance):
-                _make_picklable(value)
-        return dict(super().__getstate__())
-
-
-class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factorizer):
+class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Factorizer):
     """Learn a basis W from non-negative rows, and give each row's code h in it.
 
     Args:
@@ -89,44 +32,69 @@ class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factori
         algorithm: A built-in algorithm's name, or one declared with `tasks.algorithm`.
         s_w: The sparseness of each basis vector, where the algorithm has that constraint.
         s_h: The sparseness of each component's use across the training images, likewise.
-        projection: "orthogonal" for h = W⁺y, which may be negative, or "nnls" for the best h ≥ 0.
+        loss: "masked" takes NaN as unknown too. "robust" also finds damaged entries by itself.
+        image_shape: The height and width that a row of X unfolds to, for whatever looks at
+            neighbouring pixels.
+        projection: "orthogonal" for h = W⁺y, which may be negative, "nnls" for the best h ≥ 0, or
+            "robust" to discount what looks damaged in each row.
         parameters: The algorithm's other parameters, such as `{"solver": "gradient"}`.
         random_state: The seed of the factorization.
 
     Attributes:
         components_: Wᵀ, components by pixels. It is None for raw pixels.
+        trust_: How far the fit relied on each entry of X, from 0 to 1. None if on all alike.
         error_: The relative error ‖V − WH‖ / ‖V‖ of the fit.
         n_iter_: The iterations that it took.
     """
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Factorize the rows of X."""
-        fit = self._factorize(validate_data(self, X, dtype=_FLOATS), self.parameters or {})
-        self._basis = Basis(self._W, self.projection)
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, mask: ArrayLike | None = None) -> Self:
+        """Factorize the rows of X. Only an algorithm that asks for labels reads y."""
+        rows, labels = self._rows(X, mask, reset=True), None
+        algorithm = self.algorithm
+        if isinstance(algorithm, str):
+            algorithm = catalogue.algorithms().get(algorithm, algorithm)
+        if y is not None and isinstance(algorithm, Algorithm) and "labels" in algorithm.asks:
+            _, labels = np.unique(column_or_1d(y), return_inverse=True)
+        fit = self._factorize(rows, labels, self.parameters or {})
+        # Filling in a row needs the training rows. A transformer that won't do so keeps none.
+        self._fills_in = fit.trust is not None or self.projection == "robust"
+        train = self._unfold(fit.repaired(np.asarray(rows).T).T) if self._fills_in else None
+        self._basis = Basis(self._W, self.projection, train)
         self._n_features_out = len(fit.H)
         return self
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """Return the codes, images by components."""
+    def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
+        """Return the codes, images by components. Unknown entries are first filled in from W."""
         check_is_fitted(self)
-        return np.array(self._basis.encode(validate_data(self, X, dtype=_FLOATS, reset=False)))
+        rows = self._rows(X, mask)
+        if self._fills_in:
+            return np.array(self._basis.repair(rows).codes)
+        if np.ma.isMaskedArray(rows):
+            raise InputError("to transform rows with unknown entries, fit with loss='masked'")
+        return np.array(self._basis.encode(rows))
+
+    def fit_transform(
+        self, X: ArrayLike, y: ArrayLike | None = None, mask: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Factorize the rows of X, and return their codes."""
+        return self.fit(X, y, mask).transform(X, mask)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Return the reconstruction Wh of each code."""
         check_is_fitted(self)
-        codes = check_array(X, dtype=_FLOATS, copy=True)
+        codes = check_array(X, dtype=FLOATS, copy=True)
         return codes if self.components_ is None else codes @ self.components_
 
 
-class NMFClassifier(ClassifierMixin, _Factorizer):
-    """Give each image the class of the training image that is nearest in a learnt basis.
+class NMFClassifier(ClassifierMixin, Factorizer):
+    """Label each image by the training image that is nearest in a learnt basis, or by a classifier.
 
-    It has the arguments and attributes of `NMFTransformer`, and these.
+    It has the arguments and attributes of `NMFTransformer`, and these. Training images that were
+    masked or distrusted are kept as the fit repaired them.
 
     Args:
-        distance: A built-in distance's name, or one declared with `tasks.distance`.
-        image_shape: The height and width that a row of X unfolds to, for `robust` and any other
-            distance that looks at neighbouring pixels.
+        distance: The name of a built-in distance or classifier, or one declared with
+            `tasks.distance` or `tasks.classifier`. `robust` needs `image_shape`.
         parameters: The other parameters of the algorithm, and those of the distance.
     """
 
@@ -137,7 +105,8 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
         algorithm: str | Algorithm = "nmfsc",
         s_w: float | None = None,
         s_h: float | None = None,
-        distance: str | Distance = "riemannian",
+        loss: str = "squared",
+        distance: str | Distance | Classifier = "riemannian",
         image_shape: tuple[int, int] | None = None,
         projection: str = "orthogonal",
         parameters: Mapping[str, Value] | None = None,
@@ -148,89 +117,99 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
             algorithm=algorithm,
             s_w=s_w,
             s_h=s_h,
+            loss=loss,
+            image_shape=image_shape,
             projection=projection,
             parameters=parameters,
             random_state=random_state,
         )
         self.distance = distance
-        self.image_shape = image_shape
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Factorize the rows of X, and keep them to match with."""
-        rows, targets = validate_data(self, X, y, dtype=_FLOATS)
-        check_classification_targets(targets)
-        distance, own, others = self._distance()
-        if self.image_shape is None and distance.name == "robust":
+    def fit(self, X: ArrayLike, y: ArrayLike, mask: ArrayLike | None = None) -> Self:
+        """Factorize the rows of X, and keep them to recognise by."""
+        rows, targets = self._labelled(X, y, mask, reset=True)
+        method, own, others = self._method()
+        if self.image_shape is None and method.name == "robust":
             raise InputError("the robust distance needs image_shape=(height, width)")
-        resolve(distance.name, distance.parameters, own)
-        images = self._unfold(rows)
-        fit = self._factorize(rows, others)
+        resolve(method.name, method.parameters, own)
+        fit = self._factorize(rows, np.unique(targets, return_inverse=True)[1], others)
         self._H = fit.H if self.projection == "nnls" and self._W is not None else None
-        return self._keep(images, targets)
+        return self._keep(self._unfold(fit.repaired(np.asarray(rows).T).T), targets)
 
-    def add(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Add images to match with, of new classes or known ones. The basis stays as it is."""
+    def add(self, X: ArrayLike, y: ArrayLike, mask: ArrayLike | None = None) -> Self:
+        """Add images to recognise by, of new classes or known ones. The basis stays as it is."""
         check_is_fitted(self)
-        rows, targets = validate_data(self, X, y, dtype=_FLOATS, reset=False)
+        rows, targets = self._labelled(X, y, mask, reset=False)
         unique_labels(self.classes_, targets)  # Refuses a mix of text and numbers.
-        images = self._unfold(rows)
+        images, recognizer = self._unfold(rows), self._labeller.recognizer
+        if self.loss == "robust":
+            images = self._labeller.repair(images).images
+        elif np.ma.isMaskedArray(images):
+            images = recognizer.train.basis.repair(images).images
         if self._H is not None:
-            self._H = np.hstack([self._H, self._recognizer.encode(images).T])
+            self._H = np.hstack([self._H, recognizer.encode(images).T])
         known = self.classes_[self._labels]
         return self._keep(np.concatenate([self._images, images]), np.concatenate([known, targets]))
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    def predict(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
         """Return each image's class."""
         check_is_fitted(self)
-        images = self._unfold(validate_data(self, X, dtype=_FLOATS, reset=False))
-        distance, own, _ = self._distance()
-        matches = self._recognizer.match(images, [distance], {distance.name: own})[distance.name]
-        return self.classes_[self._labels[matches.index]]
+        matches, _ = self._labeller.weigh(self._unfold(self._rows(X, mask)))
+        return self.classes_[matches.label]
 
-    def _distance(self) -> tuple[Distance, dict[str, Value], dict[str, Value]]:
-        """Return the distance, the parameters that are its own, and the others."""
-        distance = self.distance
-        if not isinstance(distance, Distance):
-            if distance not in (known := catalogue.distances()):
-                raise unknown("distance", distance, known)
-            distance = known[distance]
+    def decision_function(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
+        """Return a score for each image and class, greatest at the class that is predicted.
+
+        The greatest is the log odds of the confidence, so a row with none above 0 is
+        doubtful. The first call calibrates that. With two classes there is one score, which is
+        positive for the second.
+        """
+        check_is_fitted(self)
+        matches, costs = self._labeller.weigh(self._unfold(self._rows(X, mask)))
+        scores = (self._labeller.calibration or UNCALIBRATED).log_odds(costs)
+        best = np.arange(len(scores)), matches.label
+        scores[best] = np.nextafter(scores[best], np.inf)  # Ties go the way that `predict` goes.
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _labelled(
+        self, X: ArrayLike, y: ArrayLike, mask: ArrayLike | None, *, reset: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows, targets = validate_data(
+            self, X, y, dtype=FLOATS, reset=reset, ensure_all_finite=False
+        )
+        check_classification_targets(targets)
+        return self._masked(rows, X, mask), targets
+
+    def _method(self) -> tuple[Distance | Classifier, dict[str, Value], dict[str, Value]]:
+        """Return the distance or classifier, the parameters that are its own, and the others."""
+        method = self.distance
+        if not isinstance(method, Distance | Classifier):
+            if method not in (known := catalogue.recognisers()):
+                raise unknown("distance", method, known)
+            method = known[method]
         others = dict(self.parameters or {})
-        own = {name: others.pop(name, None) for name in distance.parameters}
-        return distance, own, others
-
-    def _unfold(self, rows: np.ndarray) -> np.ndarray:
-        count, pixels = rows.shape
-        shape = (1, pixels) if self.image_shape is None else tuple(self.image_shape)
-        if len(shape) != 2 or math.prod(shape) != pixels:
-            raise InputError(f"image_shape {shape} is not a height and width of {pixels} pixels")
-        return np.array(rows, np.float32, order="C").reshape(count, *shape)
+        own = {name: others.pop(name, None) for name in method.parameters}
+        return method, own, others
 
     def _keep(self, images: np.ndarray, targets: np.ndarray) -> Self:
         self._images = images
         self.classes_, self._labels = np.unique(targets, return_inverse=True)
-        self._recognizer = self._new_recognizer()
+        self._labeller = self._new_labeller()
+        self._labeller.prepare()
         return self
 
-    def _new_recognizer(self) -> Recognizer:
-        return Recognizer(
-            self._W, self._images, self._labels, projection=self.projection, H=self._H
+    def _new_labeller(self) -> Labeller:
+        method, own, _ = self._method()
+        return Labeller(
+            self._W, self._images, self._labels, self._H, self.projection, self._seed, method, own
         )
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        state.pop("_recognizer", None)  # It holds whatever the distance has cached.
+        state.pop("_labeller", None)  # It holds whatever the method has fitted or cached.
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_images" in state:
-            self._recognizer = self._new_recognizer()
-
-
-def _make_picklable(method: Algorithm | Distance) -> None:
-    """Tell pickle where a decorated function is, now that `method` has taken its name."""
-    field = "fit" if isinstance(method, Algorithm) else "compare"
-    function = getattr(method, field)
-    module = sys.modules.get(function.__module__)
-    if getattr(module, getattr(function, "__qualname__", ""), None) == method:
-        function.__qualname__ += f".{field}"
+            self._labeller = self._new_labeller()

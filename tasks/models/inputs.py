@@ -29,7 +29,7 @@ def prepare_each(
             if mask.all():
                 raise InputError(f"image {index} is masked all over, so nothing is known of it")
             image = np.where(mask, image[~mask].min(), image)
-            flat = mask.any(axis=2) if mask.ndim == 3 else mask
+            flat = np.atleast_3d(mask).max(axis=2)
             hidden[index] = prepare(flat[None].astype(np.float32), size, UNIT)[0] > 0
         scale = of_new_image(Extent.of(image), trained) if stated is None else Scale(*stated[:2])
         prepared[index] = prepare(image[None], size, scale)[0]

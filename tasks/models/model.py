@@ -1,40 +1,36 @@
 """A trained recogniser as one file: the basis, the training images, and how to compare them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tasks.data import storage
-from tasks.data.dataset import Dataset
 from tasks.data.decoding import Decoded, decode, refuse
 from tasks.data.listing import ImageFile
 from tasks.data.preparation import Size
 from tasks.data.scale import EIGHT_BITS, Scale, implied, of_new_image
 from tasks.errors import InputError
 from tasks.methods import catalogue
-from tasks.methods.declarations import Classifier, Distance
 from tasks.methods.parameters import Value
 from tasks.models.inputs import prepare_each
+from tasks.models.labeller import Labeller, Repaired
+from tasks.models.prediction import UNKNOWN, Prediction
+from tasks.models.repair_files import RepairFolder
+from tasks.recognition.confidence import THRESHOLD, Calibration
 from tasks.recognition.projection import BLOCK, blocks
-from tasks.recognition.recognizer import Recognizer
+
+if TYPE_CHECKING:
+    from tasks.data.dataset import Dataset
 
 FORMAT_VERSION = 2
 FILES_AT_ONCE = 4 * BLOCK
 
 _HEADER = "classes", "names", "distance", "projection", "parameters", "about"
-
-
-class Prediction(NamedTuple):
-    """An image's class, and the distance to and the name of the training image that it matched."""
-
-    label: str
-    distance: float | None
-    match: str | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,9 +43,10 @@ class Model:
         names: Each training image's file name or row.
         W: The basis, pixels by components, or None for raw pixels.
         H: The training images' codes, where the projection is "nnls".
-        parameters: Values for the distance's parameters.
+        distance: The name of a distance or a classifier.
+        parameters: Values for its parameters.
         about: Where the model came from. It has no effect on predictions.
-        plugins: Where to look for the distance, beside the built-in ones. They are never saved.
+        plugins: Where to look for it, beside the built-in ones. They are never saved.
         scale: The values of black and white in the training images as they were stored.
         seed: Fixes the fit of a classifier, which is repeated whenever the model is opened.
     """
@@ -71,7 +68,7 @@ class Model:
     @classmethod
     def from_training(
         cls,
-        dataset: Dataset,
+        dataset: "Dataset",
         train: np.ndarray,
         W: np.ndarray | None,
         *,
@@ -122,6 +119,8 @@ class Model:
             fields["seed"] = header.get("seed", 0)
             model = cls(arrays["images"], arrays["labels"], **fields, plugins=files)
             model._check()
+            if stored := header.get("calibration"):
+                vars(model)["calibration"] = Calibration(**{k: float(v) for k, v in stored.items()})
             return model
 
         return storage.read(path, "model", FORMAT_VERSION, build)
@@ -129,6 +128,9 @@ class Model:
     def save(self, path: str | Path) -> None:
         """Write one .npz file, with no pickle and no code. It appears whole or not at all."""
         header = {name: getattr(self, name) for name in (*_HEADER, "scale", "seed")}
+        # Without its plugin, a model is calibrated when it first predicts.
+        runnable = self.distance in catalogue.recognisers(self.plugins)
+        header["calibration"] = asdict(self.calibration) if runnable and self.calibration else None
         arrays = {"images": self.images, "labels": self.labels, "W": self.W, "H": self.H}
         storage.write(path, "model", FORMAT_VERSION, header, arrays)
 
@@ -138,72 +140,112 @@ class Model:
         return self.images.shape[2], self.images.shape[1]
 
     def predict(
-        self, images: ArrayLike, scale: tuple[float, float] | None = None
+        self, images: ArrayLike, scale: tuple[float, float] | None = None, *, reject: bool = False
     ) -> list[Prediction]:
         """Label an array of count by height by width, grey or in colour, or a list of images.
 
         The images may have any size, and in a list each its own; there they may be Pillow's. Flat
-        rows are taken as images of the model's own size.
+        rows are taken as images of the model's own size. Masked pixels are filled in from W.
 
         Args:
             scale: The values of black and white. By default each image is judged alone: it is on
                 the training images' scale, or else runs from 0 to 1, to 255 or to 65535.
+            reject: Whether to give the label "unknown" where the confidence is below one half.
         """
-        return self.match(prepare_each(images, self.images.shape[1:], self._scale, scale))
+        return self.match(self._prepare(images, scale), reject=reject)
 
-    def predict_files(self, paths: Iterable[str | Path]) -> list[Prediction]:
+    def predict_files(
+        self, paths: Iterable[str | Path], *, reject: bool = False
+    ) -> list[Prediction]:
         """Label image files. One that cannot be read raises an `InputError` that names it."""
-        if isinstance(paths, str | Path):
-            paths = [paths]
-        files = [ImageFile.at(Path(path), str(path)) for path in paths]
-        predictions = []
-        for block in blocks(len(files), FILES_AT_ONCE):
-            decoded = self.decode(files[block])
-            refuse(list(decoded.faults.values()))
-            predictions += self.match(decoded.images)
-        return predictions
+        read = self._read(_files(paths))
+        return [found for _, images in read for found in self.match(images, reject=reject)]
+
+    def occlusion_map(
+        self, images: ArrayLike, scale: tuple[float, float] | None = None
+    ) -> np.ndarray:
+        """Return how surely each pixel is hidden, from 0 to 1, at the model's `size`.
+
+        With the `robust` distance, this is what it discounted. Otherwise it is `repair`'s map.
+        The arguments are those of `predict`.
+        """
+        return self._labeller.occlusion_map(self._prepare(images, scale))
+
+    def repair(self, images: ArrayLike, scale: tuple[float, float] | None = None) -> Repaired:
+        """Return the images with what looks hidden filled in, and the map of that.
+
+        Both are at the model's `size`, from 0 to 1. The arguments are those of `predict`.
+        """
+        return self._labeller.repair(self._prepare(images, scale))
+
+    def repair_files(self, paths: Iterable[str | Path], folder: str | Path) -> list[list[Path]]:
+        """Write each file's repaired image and its map under `folder`, and return their paths."""
+        files = _files(paths)
+        target = RepairFolder(folder, [file.name for file in files])
+        for rows, images in self._read(files):
+            target.write(range(len(files))[rows], *self._labeller.repair(images))
+        return [target.paths(index) for index in range(len(files))]
 
     def decode(self, files: Sequence[ImageFile]) -> Decoded:
         """Prepare image files for `match`, each by itself, as the training images were."""
         return decode(files, self.size, partial(of_new_image, trained=self._scale, in_file=True))
 
-    def match(self, prepared: np.ndarray) -> list[Prediction]:
+    def match(self, prepared: np.ndarray, *, reject: bool = False) -> list[Prediction]:
         """Label images that are already prepared, like those of a `Dataset`."""
-        own = {name: self.parameters.get(name) for name in self._distance.parameters}
-        found = self._recognizer.match(prepared, [self._distance], {self.distance: own})[
-            self.distance
-        ]
+        if reject and not self.calibration:
+            raise InputError(
+                "this model has no confidence to reject by: that takes three classes, two training "
+                "images of one, and a method that tells those from images of other classes"
+            )
+        found, costs = self._labeller.weigh(prepared)
+        sureness = np.full(len(costs), np.nan)
+        if self.calibration and len(costs):
+            sureness = self.calibration.confidence(costs)
         return [
-            Prediction(self.classes[label], float(distance), self.names[index])
-            if index >= 0
-            else Prediction(self.classes[label], None, None)
-            for label, index, distance in zip(*found, strict=True)
+            Prediction(
+                UNKNOWN if reject and confidence < THRESHOLD else self.classes[label],
+                float(distance) if index >= 0 else None,
+                self.names[index] if index >= 0 else None,
+                float(confidence),
+            )
+            for label, index, distance, confidence in zip(*found, sureness, strict=True)
         ]
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """What gives the confidence: read from the file, or learnt from the training images."""
+        return self._labeller.calibration
+
+    def _prepare(self, images: ArrayLike, scale: tuple[float, float] | None) -> np.ndarray:
+        return prepare_each(images, self.images.shape[1:], self._scale, scale)
+
+    def _read(self, files: Sequence[ImageFile]) -> Iterator[tuple[slice, np.ndarray]]:
+        for rows in blocks(len(files), FILES_AT_ONCE):
+            decoded = self.decode(files[rows])
+            refuse(list(decoded.faults.values()))
+            yield rows, decoded.images
 
     @cached_property
     def _scale(self) -> Scale:
         return implied(self.scale, self.images)
 
     @cached_property
-    def _recognizer(self) -> Recognizer:
-        return Recognizer(
-            self.W, self.images, self.labels, projection=self.projection, H=self.H, seed=self.seed
-        )
-
-    @cached_property
-    def _distance(self) -> Distance | Classifier:
-        known = catalogue.recognisers(self.plugins)
-        if self.distance not in known:
+    def _labeller(self) -> Labeller:
+        if (method := catalogue.recognisers(self.plugins).get(self.distance)) is None:
             raise InputError(
-                f"the model's distance {self.distance!r} is not built in; "
+                f"the model's distance or classifier {self.distance!r} is not built in; "
                 "give the file that defines it, with --plugin FILE.py or plugins=[FILE]"
             )
-        return known[self.distance]
+        own = {name: self.parameters.get(name) for name in method.parameters}
+        return Labeller(
+            self.W, self.images, self.labels, self.H, self.projection, self.seed, method, own
+        )
 
     def _check(self) -> None:
-        """Raise ValueError if the parts don't fit together, and InputError for a lost distance."""
+        """Raise ValueError if the parts don't fit together, and InputError for a lost method."""
+        labeller = self._labeller
         try:
-            _ = self._recognizer
+            _ = labeller.recognizer
         except InputError as error:
             raise ValueError(str(error)) from None
         named = np.isin(self.labels, np.arange(len(self.classes))).all()
@@ -211,4 +253,10 @@ class Model:
             raise ValueError("its images, labels and names do not agree")
         if not -np.inf < self.scale.black < self.scale.white < np.inf:
             raise ValueError("its scale does not rise from black to white")
-        _ = self._distance
+        if not isinstance(self.seed, int) or self.seed < 0:
+            raise ValueError("its seed is not a whole number")
+
+
+def _files(paths: Iterable[str | Path]) -> list[ImageFile]:
+    paths = [paths] if isinstance(paths, str | Path) else paths
+    return [ImageFile.at(Path(path), str(path)) for path in paths]

@@ -28,7 +28,7 @@ class Batch:
         basis: Holds `W`, which is pixels by r, or None for raw pixels.
         labels: The class of each training image. Test images have none.
         shape: An image's height and width.
-        trust: How far the robust projection relied on each pixel, from 0 to 1. Otherwise None.
+        trust: How far a repair relied on each pixel, from 0 to 1. None if there was no repair.
     """
 
     def __init__(
@@ -46,11 +46,13 @@ class Batch:
         self._results: dict[Hashable, Any] = {}
 
     @classmethod
-    def projected(cls, images: np.ndarray, basis: "Basis") -> "Batch":
-        """Return a batch of test images. Under the robust projection they are repaired first."""
-        if basis.projection != "robust" or basis.W is None:
+    def projected(cls, images: np.ndarray, basis: "Basis", hidden: np.ndarray | None) -> "Batch":
+        """Return test images with what is `hidden`, or distrusted by the projection, filled in."""
+        if hidden is None and (basis.projection != "robust" or basis.W is None):
             return cls(images, basis)
-        repair = basis.repair(images)
+        repair = basis.repair(images, hidden)
+        if hidden is not None:
+            images = _read_only(np.where(hidden, repair.images, images))
         batch = cls(_read_only(repair.images), basis, H=repair.codes.T)
         batch.trust, batch._given = _read_only(repair.trust), images
         return batch
@@ -65,7 +67,7 @@ class Batch:
 
     @property
     def raw(self) -> np.ndarray:
-        """The images as they were given."""
+        """The images as they were given, but for any masked pixels."""
         return self.images if self._given is None else self._given
 
     def block(self, rows: slice | np.ndarray) -> np.ndarray:

@@ -125,15 +125,20 @@ class Recognizer:
         return matches, table
 
     def batches(self, images: np.ndarray) -> Iterator[tuple[slice, Batch]]:
-        """Yield the images block by block, as methods see them, each with its place."""
-        images = _checked(images)
+        """Yield the images block by block, as methods see them, each with its place.
+
+        The masked pixels of a masked array are filled in from the basis.
+        """
+        mask = np.ma.getmaskarray(images) if np.ma.is_masked(images) else None
+        images = _checked(np.ma.filled(images, 0))
         if images.shape[1:] != self.train.shape:
             raise InputError(
                 f"images must have the training images' height and width, {self.train.shape}, "
                 f"not {images.shape[1:]}"
             )
         for rows in blocks(len(images)):
-            yield rows, Batch.projected(images[rows], self.train.basis)
+            hidden = None if mask is None else mask[rows]
+            yield rows, Batch.projected(images[rows], self.train.basis, hidden)
 
     def blank(self, count: int) -> Matches:
         """Return room for the matches of `count` images."""

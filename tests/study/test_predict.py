@@ -11,8 +11,9 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+import study
 from study.predict import main
-from tasks import Model, factorize, trial
+from tasks import Model, factorize
 from tasks.data.sources import Source, load
 
 CLASSES = ["=1+1", "-1", "007", 'Zoë, "Z"']
@@ -41,16 +42,74 @@ def predict(*arguments):
     return result, list(csv.DictReader(io.StringIO(result.stdout_bytes.decode(), newline="")))
 
 
-def test_the_test_images_get_exactly_the_trials_rate(photos):
-    axes = {"algorithm": "pca", "r": 6, "seed": 0, "projection": "orthogonal"}
-    metrics = trial.run(trial.Trial(axes, ("riemannian",), {}), photos).metrics
-    paths = [f"photos/{photos.names[index]}" for index in photos.split(0).test]
-    result, rows = predict("model.npz", *paths)
-    assert (result.exit_code, result.stderr) == (0, "")
-    assert result.stdout.startswith("path,label,distance,match\n")
-    assert [row["path"] for row in rows] == paths
-    rate = np.mean([row["label"].lstrip("'") == Path(row["path"]).parent.name for row in rows])
-    assert 0 < rate == metrics["rr/clean/riemannian"] < 1
+CLASSIFIER = """
+from helper import nearest_mean
+from tasks import classifier
+
+mine = classifier("mine")(nearest_mean)
+"""
+HELPER = """
+import numpy as np
+
+def nearest_mean(train, rng):
+    means = [train.codes[train.labels == k].mean(axis=0) for k in np.unique(train.labels)]
+    means += rng.normal(0, train.codes.std(), np.shape(means))
+    return lambda test: -abs(test.codes[:, None] - means).sum(axis=2)
+"""
+
+
+def test_the_test_images_get_exactly_the_trials_labels(photos, monkeypatch):
+    monkeypatch.setattr("study.api.publishing.write_report", lambda *arguments, **options: None)
+    Path("code").mkdir()
+    Path("code/mine.py").write_text(CLASSIFIER)
+    Path("code/helper.py").write_text(HELPER)
+    config = {
+        "dataset": {"path": "photos", "size": [10, 12]},
+        "plugins": "code/mine.py",
+        "occlusions": {"speckle": {"pixels": 0.3, "fill": "salt_pepper"}},
+        "train_occlusion": "speckle",
+        "distances": "riemannian",
+        "classifiers": "mine",
+    } | {"algorithm": "nmf", "r": 4, "seed": 3, "loss": "robust", "projection": "robust"}
+    results = study.run(config, workers=0, quiet=True)
+    (trial,) = results.table["trial"]
+    clean = results.predictions(trial).query("condition == 'clean'")
+    for distance, scored in clean.groupby("distance", observed=True):
+        results.model(distance=distance).save("model.npz")
+        paths = [f"photos/{name}" for name in scored["image"]]
+        result, rows = predict("model.npz", *paths, "--plugin", "code/mine.py")
+        assert (result.exit_code, result.stderr) == (0, "")
+        assert result.stdout.startswith("path,label,distance,match,confidence\n")
+        assert [row["path"] for row in rows] == paths
+        assert [row["label"].lstrip("'") for row in rows] == scored["label"].tolist()
+        assert {bool(row["match"] or row["distance"]) for row in rows} == {distance != "mine"}
+
+
+def test_reject_changes_only_the_labels_of_the_doubtful(photos):
+    Image.new("L", (20, 24), "gray").save("blank.png")
+    _, plain = predict("model.npz", "photos", "blank.png")
+    _, rows = predict("model.npz", "photos", "blank.png", "--reject")
+    doubtful = [float(row["confidence"]) < 0.5 for row in plain]
+    assert (doubtful[-1], all(doubtful)) == (True, False)
+    changed = [{"label": "unknown"} if doubt else {} for doubt in doubtful]
+    assert rows == list(map(dict.__or__, plain, changed))
+
+
+def test_repairs_are_written_but_never_over_the_users_files_nor_read_as_images(photos):
+    Path("photos/007/cut.jpg").write_bytes(b"")
+    result, rows = predict("model.npz", "photos", "--repair", "photos/out")
+    assert (result.exit_code, len(rows)) == (2, 36)
+    assert predict("model.npz", "photos", "--repair", "photos/out")[1] == rows
+    row = next(row for row in rows if row["path"] == "photos/007/3.jpg")
+    assert row["hidden"] == "photos/out/hidden/007/3.png"
+    assert Image.open(row["hidden"]).size == Image.open(row["repaired"]).size == (10, 12)
+
+    Path("mine/hidden").mkdir(parents=True)
+    Path("mine/hidden/3.png").write_text("Mine.")
+    result, _ = predict("model.npz", "photos/-1", "--repair", "mine")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "mine/hidden/3.png is not nmf-study's" in result.stderr
+    assert [path.read_text() for path in Path("mine").rglob("*.*")] == ["Mine."]
 
 
 def test_folders_and_zips_are_searched_in_blocks(photos, monkeypatch):

@@ -30,6 +30,8 @@ def everything(*plugins):
         ("f = classifier('Cosine')(print)", "name 'Cosine' is taken by the built-in 'cosine'"),
         ("f = occlusion('SQUARE')(print)", "taken by the built-in 'square'"),
         ("f = measure('NMI')(print)", "taken by the built-in 'nmi'"),
+        ("f = measure('RR')(print)", "'RR' is taken by the names of rates"),
+        ("f = measure('val_nmi')(print)", "'val_nmi' is taken by the names of rates"),
         ("f, g = distance('a')(print), classifier('A')(print)", "taken by 'a' in mine.py"),
         ("f = algorithm('a', theta=0.5)(print)", "line 2: declare theta as Number"),
         ("f = algorithm('a', labels=Number(0))(print)", "can't call a parameter 'labels'"),

@@ -7,6 +7,8 @@ from scipy.optimize import nnls
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -20,6 +22,7 @@ from tasks import (
     NMFTransformer,
     Number,
     algorithm,
+    classifier,
     distance,
     factorize,
 )
@@ -38,6 +41,12 @@ def exemplars(V, r, rng, *, offset):
 @distance("minkowski", p=Number(1, default=2))
 def minkowski(test, train, *, p):
     return cdist(test.codes, train.once(lambda batch: batch.codes), "minkowski", p=p)
+
+
+@classifier("ridge", alpha=Number(0, default=1))
+def ridge(train, rng, alpha):
+    model = RidgeClassifier(alpha).fit(train.codes, train.labels)
+    return lambda test: model.decision_function(test.codes)
 
 
 @parametrize_with_checks([NMFTransformer(), NMFClassifier()])
@@ -151,3 +160,117 @@ def test_the_example_in_the_docs_runs(pytestconfig, capsys):
     page = (pytestconfig.rootpath / "docs" / "models.md").read_text(encoding="utf-8")
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], {})
     assert min(map(float, capsys.readouterr().out.split())) > 0.75
+
+
+HIDDEN, NEW_HIDDEN = (np.random.default_rng(0).random(rows.shape) < 0.3 for rows in (X, NEW))
+
+
+def spellings(rows, hidden):
+    """The ways to say that entries are unknown. What those hold must not matter."""
+    masked = np.ma.masked_array(np.where(hidden, -np.inf, rows), hidden)
+    return [
+        {"X": np.where(hidden, 9, rows), "mask": hidden},
+        {"X": masked},
+        {"X": list(masked)},
+        {"X": np.where(hidden, np.nan, rows)},
+    ]
+
+
+def test_every_spelling_of_a_mask_gives_factorizes_basis_and_the_same_codes():
+    W = factorize(X.T, "nmf", 8, mask=HIDDEN.T).W
+    transformer = NMFTransformer(8, algorithm="nmf", loss="masked")
+    first, *others = (transformer.fit_transform(**given) for given in spellings(X, HIDDEN))
+    np.testing.assert_array_equal(transformer.components_, W.T)
+    np.testing.assert_array_equal(transformer.trust_, ~HIDDEN)
+    np.testing.assert_array_equal(others, [first] * 3)
+
+
+@pytest.mark.parametrize("projection", ["orthogonal", "nnls", "robust"])
+def test_unknown_entries_are_recovered_better_than_by_the_mean_and_row_by_row(projection):
+    transformer = NMFTransformer(12, algorithm="nmf", projection=projection).fit(X, mask=HIDDEN)
+    codes = transformer.transform(NEW, NEW_HIDDEN)
+    error = (transformer.inverse_transform(codes) - NEW)[NEW_HIDDEN]
+    assert error.std() < 0.9 * (X.mean(axis=0) - NEW)[NEW_HIDDEN].std()
+    some = NEW_HIDDEN * (np.arange(100) > 0)[:, None]
+    np.testing.assert_array_equal(
+        transformer.transform(NEW, some)[0], transformer.transform(NEW)[0]
+    )
+    np.testing.assert_array_equal(transformer.transform(NEW[7:8], NEW_HIDDEN[7:8]), codes[7:8])
+
+
+def test_the_classifier_fills_in_what_is_masked_when_it_fits_adds_and_predicts():
+    def labels(train, added, test):
+        model = NMFClassifier(12, algorithm="nmf", loss="masked").fit(y=Y[:200], **train)
+        return model.add(y=Y[200:], **added).predict(**test).tolist()
+
+    parts = spellings(X[:200], HIDDEN[:200]), spellings(X[200:], HIDDEN[200:])
+    first, *others = map(labels, *parts, spellings(NEW, NEW_HIDDEN))
+    assert others == [first] * 3
+    zeroed = NMFClassifier(12, algorithm="nmf").fit(X * ~HIDDEN, Y).score(NEW * ~NEW_HIDDEN, NEW_Y)
+    assert np.mean(first == NEW_Y) > zeroed + 0.1
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_the_robust_loss_and_projection_find_damage_untold(white):
+    rng = np.random.default_rng(0)
+    rows = rng.random((12, 4)).repeat(20, axis=0) + 0.05 * rng.random((240, 4))
+    rows = white / 4 * rows @ rng.random((4, 100))
+    hidden, labels = rng.random(rows.shape) < 0.2, np.arange(240) // 20
+    damaged = np.where(hidden, white, rows)
+    plain = NMFClassifier(4, algorithm="nmf")
+    robust = clone(plain).set_params(loss="robust", projection="robust")
+    rates = [
+        m.fit(damaged[::2], labels[::2]).score(damaged[1::2], labels[1::2]) for m in (plain, robust)
+    ]
+    assert rates[0] < 0.7 < 0.95 < rates[1]
+    assert np.mean((robust.trust_ < 0.5) == hidden[::2]) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: NMFTransformer(2).fit(X, mask=HIDDEN.T), r"X's shape, \(300, 64\)"),
+        (lambda: NMFTransformer(2).fit(X, mask=HIDDEN * 1), "must be boolean"),
+        (lambda: NMFTransformer(2).fit(np.where(HIDDEN, np.nan, X)), "contains NaN"),
+        (lambda: NMFTransformer(2, algorithm="pca").fit(X, mask=HIDDEN), "cannot leave masked"),
+        (lambda: NMFTransformer(2, algorithm="pca", loss="robust").fit(X), "no parameter 'loss'"),
+        (lambda: NMFTransformer(2).fit(X).transform(X, HIDDEN), "fit with loss='masked'"),
+        (lambda: NMFClassifier(algorithm="pixels").fit(X, Y).predict(X, HIDDEN), "no basis"),
+    ],
+)
+def test_a_mask_is_never_ignored(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_a_plain_transformer_keeps_none_of_its_training_rows():
+    assert len(pickle.dumps(NMFTransformer(2).fit(X))) < X.size
+
+
+@pytest.mark.parametrize("estimator", [NMFTransformer, NMFClassifier])
+def test_an_algorithm_gets_the_labels_and_the_shape_that_it_asks_for(estimator):
+    @algorithm("class_means")
+    def class_means(V, r, rng, labels, image_shape):
+        assert image_shape == (8, 8)
+        return Fit(np.array([V[:, labels == k].mean(axis=1) for k in range(r)]).T, V[:r])
+
+    fitted = estimator(10, algorithm=class_means, image_shape=(8, 8)).fit(X, (Y + 10).astype(str))
+    np.testing.assert_allclose(fitted.components_[3], X[Y == 3].mean(axis=0), atol=1e-6)
+
+
+def test_a_classifier_is_searched_refitted_for_new_classes_and_pickled():
+    model = NMFClassifier(10, distance=ridge, parameters={"alpha": 0.1})
+    model.fit(X[Y < 8], Y[Y < 8]).add(X[Y >= 8], Y[Y >= 8])
+    inverse = np.linalg.pinv(model.components_)
+    expected = RidgeClassifier(0.1).fit(X @ inverse, Y).predict(NEW @ inverse)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(NEW), expected)
+    grid = {"parameters": [{"alpha": 1e9}, {"alpha": 0.1}]}
+    assert GridSearchCV(model, grid, cv=2).fit(X, Y).best_index_ == 1
+
+
+@pytest.mark.parametrize("method", ["riemannian", "robust", ridge])
+def test_the_decision_function_peaks_at_the_prediction_and_is_lower_for_strangers(method):
+    model = NMFClassifier(16, distance=method, image_shape=(8, 8)).fit(X[Y < 7], Y[Y < 7])
+    scores = model.decision_function(NEW)
+    np.testing.assert_array_equal(scores.argmax(axis=1), model.predict(NEW))
+    assert roc_auc_score(NEW_Y < 7, scores.max(axis=1)) > 0.7

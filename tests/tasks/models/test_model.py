@@ -1,14 +1,18 @@
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
-from tasks import InputError, Model, trial
+from tasks import InputError, Model
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
 from tasks.methods import catalogue
+from tasks.methods.plugins import Plugin
+from tasks.recognition.recognizer import Recognizer
 
 PLUGIN = """
 from scipy.spatial.distance import cdist
@@ -65,13 +69,16 @@ def test_a_file_of_format_1_opens_and_predicts(tmp_path):
 
 
 def format_2(path, scale=(0, 4095, "16-bit", False)):
-    return format_1(path, {"scale": scale, "seed": 3}, format_version=2)
+    calibration = {"slope": 5.0, "midpoint": 0.6}
+    return format_1(path, {"scale": scale, "seed": 3, "calibration": calibration}, format_version=2)
 
 
 def test_a_file_of_format_2_opens_and_predicts_on_its_scale(tmp_path):
     image = np.uint16([[1638, 2457, 3276], [819, 819, 819]])
     model = Model.load(format_2(tmp_path / "m.npz"))
     assert model.predict([image]) == [("up", pytest.approx(0.4**2 + 0.2**2), "up/1.png")]
+    # The other class is at 0.6² + 0.8², which is 0.8 behind: the log odds are 5 × (0.8 − 0.6).
+    assert model.predict([image])[0].confidence == pytest.approx(1 / (1 + np.exp(-1)), 1e-4)
 
 
 def test_saving_writes_format_2(tmp_path):
@@ -82,22 +89,21 @@ def test_saving_writes_format_2(tmp_path):
     np.testing.assert_equal(saved, expected)
 
 
-@pytest.mark.parametrize("projection", ["orthogonal", "nnls"])
-def test_a_stored_model_gives_exactly_the_trials_rates(digits, tmp_path, projection):
-    settings = dict.fromkeys(catalogue.algorithms()["nmfsc"].parameters) | {"s_w": 0.5}
-    axes = {"algorithm": "nmfsc", "r": 8, "seed": 2, "projection": projection} | settings
-    distances = tuple(catalogue.distances())
-    metrics = trial.run(trial.Trial(axes, distances, {}), digits).metrics
+@pytest.mark.parametrize("projection", ["orthogonal", "nnls", "robust"])
+def test_a_stored_model_gives_exactly_the_recognizers_labels(digits, tmp_path, projection):
     train, test = digits.split(2)
     fit = factorize(digits.images[train].reshape(-1, 64).T, r=8, seed=2, s_w=0.5)
-    truth = [digits.classes[label] for label in digits.labels[test]]
-    for name in distances:
-        model = Model.from_training(
-            digits, train, fit.W, distance=name, projection=projection, H=fit.H
-        )
+    options = {"projection": projection, "H": fit.H}
+    recognizer = Recognizer(fit.W, digits.images[train], digits.labels[train], **options)
+    for name in ["arc", "robust"] if projection == "orthogonal" else ["arc"]:
+        model = Model.from_training(digits, train, fit.W, distance=name, **options)
         model.save(tmp_path / "m.npz")
-        labels = [p.label for p in Model.load(tmp_path / "m.npz").predict(digits.images[test])]
-        assert np.mean(np.array(labels) == truth) == metrics[f"rr/clean/{name}"]
+        found = Model.load(tmp_path / "m.npz").predict(digits.images[test])
+        expected = recognizer.match(digits.images[test], [catalogue.distances()[name]])[name]
+        assert [p.label for p in found] == [digits.classes[label] for label in expected.label]
+        assert [p.distance for p in found] == expected.distance.tolist()
+        alone = [model.predict([image])[0].confidence for image in digits.images[test[:2]]]
+        assert [p.confidence for p in found[:2]] == pytest.approx(alone, abs=1e-5)
 
 
 def test_arrays_of_any_scale_size_and_colour_are_prepared_like_files(model, tmp_path):
@@ -142,6 +148,8 @@ def test_a_plugins_distance_needs_its_file(model, tmp_path):
     [
         ({"format_version": 99, "images": None}, "format 99.*upgrade"),
         ({"header": {"scale": [1, 1]}}, "damaged"),
+        ({"header": {"seed": "a"}}, "damaged"),
+        ({"header": {"calibration": {"slope": 1}}}, "damaged"),
         ({"format": None}, "not an nmf-study model"),
         ({"format": "nmf-study dataset"}, "not an nmf-study model"),
         ({"images": None}, "damaged"),
@@ -189,3 +197,123 @@ def test_a_failed_save_keeps_the_earlier_file(model, tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*m\.npz"):
         model.save(tmp_path / "m.npz")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_a_prediction_is_three_values_with_a_confidence_beside_them(model):
+    (found,) = pickle.loads(pickle.dumps(model.predict(model.images[:1])))
+    assert found == (model.classes[model.labels[0]], 0, model.names[0])
+    assert 0.5 < found.confidence == model.predict(model.images[:1])[0].confidence <= 1
+    assert f"confidence={found.confidence:.3f}" in repr(found)
+
+
+def test_too_few_classes_give_no_confidence_and_cannot_reject(tmp_path):
+    model = Model.load(format_1(tmp_path / "m.npz"))
+    assert np.isnan(model.predict(model.images)[0].confidence)
+    with pytest.raises(InputError, match=r"no confidence to reject by.* three classes"):
+        model.predict(model.images, reject=True)
+
+
+SHUFFLER = b"""
+from tasks import classifier
+
+@classifier("shuffler")
+def shuffler(train, rng):
+    weights = rng.normal(size=(64, train.labels.max() + 1))
+    return lambda test: test.codes @ weights
+
+ten = classifier("ten")(lambda train, rng: lambda test: test.codes[:, 20:30])
+
+@classifier("bare")
+def bare(train, rng):
+    return lambda test: train.labels[abs(test.codes[:, None] - train.codes).sum(axis=2).argmin(1)]
+"""
+
+
+def test_a_classifier_is_fitted_again_from_the_seed_and_claims_no_match(model, tmp_path):
+    plugins = (Plugin("mine.py", SHUFFLER),)
+    mine = replace(model, distance="shuffler", seed=5, plugins=plugins)
+    mine.save(tmp_path / "m.npz")
+    found = Model.load(tmp_path / "m.npz", plugins).predict(model.images)
+    assert found == mine.predict(model.images) != replace(mine, seed=6).predict(model.images)
+    assert {(p.distance, p.match) for p in found} == {(None, None)}
+
+
+def test_a_plugin_that_needs_every_class_still_labels(model):
+    mine = replace(model, distance="ten", plugins=(Plugin("mine.py", SHUFFLER),))
+    with pytest.warns(UserWarning, match="ten gives no confidence.* some classes are left out"):
+        (found,) = mine.predict([np.eye(64)[23].reshape(8, 8)])
+    assert (found.label, np.isnan(found.confidence)) == (model.classes[3], True)
+
+
+@pytest.mark.parametrize("distance", ["euclidean", "bare"])
+def test_strangers_are_rejected_more_often_than_the_known(digits, distance):
+    train, test = digits.split(0)
+    known, plugins = digits.labels < 7, (Plugin("mine.py", SHUFFLER),)
+    model = Model.from_training(
+        digits, train[known[train]], None, distance=distance, plugins=plugins
+    )
+    found = model.predict(digits.images[test], reject=True)
+    rejected = np.array([p.label == "unknown" for p in found])
+    assert rejected.tolist() == [p.confidence < 0.5 for p in found]
+    assert rejected[known[test]].mean() + 0.4 < rejected[~known[test]].mean()
+
+
+@pytest.fixture(scope="module")
+def patterns():
+    """Six smooth patterns of 20 by 20, with ten noisy images of each; and one more, covered."""
+    rng = np.random.default_rng(0)
+    smooth = gaussian_filter(rng.normal(size=(6, 20, 20)), (0, 1.5, 1.5))
+    images = (0.4 + 0.5 * smooth.repeat(10, axis=0) + rng.normal(0, 0.01, (60, 20, 20))).clip(0, 1)
+    names = tuple(map(str, range(60)))
+    W = factorize(images.reshape(60, -1).T, "pca", r=6).W
+    model = Model(
+        np.float32(images),
+        np.arange(60) // 10,
+        names[:6],
+        names,
+        W,
+        None,
+        "riemannian",
+        "orthogonal",
+    )
+    hidden = np.zeros((1, 20, 20), bool)
+    hidden[:, 2:10, 4:14] = True
+    return model, np.float32(0.4 + 0.5 * smooth[3:4]), hidden
+
+
+@pytest.mark.parametrize("changes", [{}, {"distance": "robust"}, {"W": None}])
+def test_it_maps_what_is_hidden_and_repairs_it(patterns, changes):
+    model, clean, hidden = patterns
+    model, covered = replace(model, **changes), np.where(hidden, 1, clean)
+    repaired = model.repair(covered)
+    assert np.abs(repaired.images - clean).mean() < 0.3 * np.abs(covered - clean).mean()
+    for found in repaired.hidden, model.occlusion_map(covered):
+        assert np.mean((found > 0.5) == hidden) > 0.85
+
+
+def test_masked_pixels_are_filled_in_whatever_they_hold_and_at_any_size(patterns):
+    model, clean, hidden = patterns
+    impostor = np.where(hidden, 40 * model.images[:1], clean)
+    (found,) = model.predict(np.ma.masked_array(impostor, hidden))
+    assert (found.label, found.distance < 0.05) == ("3", True)
+    assert model.predict([np.ma.masked_invalid(np.where(hidden, np.nan, clean))[0]]) == [found]
+    large = np.ma.masked_array(*(np.kron(part, np.ones((1, 3, 2))) for part in (impostor, hidden)))
+    assert model.predict(large)[0].label == "3"
+    assert (model.repair(large).hidden[hidden] == 1).all()
+    with pytest.raises(InputError, match="masked all over"):
+        model.predict(np.ma.masked_array(clean, True))
+
+
+def test_repaired_files_get_names_of_their_own_inside_the_folder(patterns, tmp_path):
+    model, clean, hidden = patterns
+    covered = np.uint8(255 * np.where(hidden, 1, clean)[0])
+    paths = [tmp_path / "in" / name for name in ("a/x.png", "a/X.bmp", "a/x-2.png", "a/../y.png")]
+    (tmp_path / "in/a").mkdir(parents=True)
+    for path in paths:
+        Image.fromarray(covered).save(path)
+    for _ in range(2):  # Our own files may be replaced.
+        written = model.repair_files(paths, tmp_path / "out")
+    names = ["a/x.png", "a/X-2.png", "a/x-2-2.png", "y.png"]
+    assert written == [[tmp_path / "out" / k / n for k in ("repaired", "hidden")] for n in names]
+    for path, expected in zip(written[3], model.repair([covered]), strict=True):
+        np.testing.assert_allclose(np.array(Image.open(path)) / 255, expected[0], atol=0.002)
