@@ -2,10 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import tasks
@@ -21,8 +20,6 @@ with isolation.importing():
     from mlflow.entities import LoggedModelOutput, Metric
     from mlflow.models import Model
 
-REQUIREMENTS = ("numba", "numpy", "pandas", "pillow", "scipy", "threadpoolctl")
-
 
 def log_model(
     store: Store,
@@ -31,7 +28,7 @@ def log_model(
     *,
     choices: Mapping[str, str],
     metrics: Mapping[str, float],
-    plugins: Iterable[Plugin],
+    plugins: Sequence[Plugin],
 ) -> str:
     """Log the model in `file`, with the code that runs it, and return its MLflow address.
 
@@ -60,7 +57,7 @@ def log_model(
                 loader_module=serving.__name__,
                 data_path=str(data),
                 code_paths=list(tasks.__path__),
-                pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
+                pip_requirements=serving.requirements(choices["distance"], plugins),
                 mlflow_model=Model(run_id=record.run_id, model_id=id),
             )
             made = {p.relative_to(saved).as_posix(): p for p in saved.rglob("*") if p.is_file()}
