@@ -24,12 +24,6 @@ def handled() -> Iterator[None]:
         yield
 
 
-def install() -> None:
-    """Take over both signals for the rest of the process."""
-    signal.signal(signal.SIGINT, _handle)
-    signal.signal(signal.SIGTERM, _handle)
-
-
 def check() -> None:
     """Raise the interrupt that has been put off, if there is one."""
     global _received

@@ -43,7 +43,9 @@ def test_signals_and_kills_change_no_result(launch, small, out, tmp_path):
         # A terminal sends Ctrl-C to the whole process group.
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         done = support.finish(process)
-        if number != signal.SIGKILL:
+        if number == signal.SIGKILL:
+            support.until(lambda: not alive(family), timeout=30)  # noqa: B023
+        else:
             assert not alive(family)
             assert (done.returncode, done.stderr) == (130, "")
             assert "run the same command to go on" in done.stdout
@@ -82,6 +84,13 @@ def test_a_ray_that_does_not_start_is_told_in_one_line(small, out):
     assert done.returncode == 2
     assert done.stderr.startswith("error: Ray did not start")
     assert done.stderr.count("\n") == 1
+
+
+def test_workers_that_rays_memory_monitor_always_kills_end_the_launch(small, out):
+    limits = {"RAY_memory_usage_threshold": 0.0001, "RAY_memory_monitor_refresh_ms": 20}
+    done = support.run("launch", small, "r=3", "pause=5", "--out", out, **limits)
+    assert "out of memory" in done.stdout + done.stderr
+    assert done.returncode in (1, 2)
 
 
 def test_workers_that_lack_a_dependency_end_the_launch(small, out, tmp_path):
