@@ -1,0 +1,30 @@
+"""Time the fits that stdin describes, with whichever version of `tasks` is on the path."""
+
+import inspect
+import json
+import sys
+import time
+
+import numpy as np
+
+from tasks import factorize
+
+
+def main() -> None:
+    """Print the seconds and the error of each fit. The first `count` images are fitted."""
+    results = []
+    for file, count, settings in json.load(sys.stdin):
+        images = np.load(file)
+        V, chosen = images.reshape(len(images), -1).T, {"columns": np.arange(count)}
+        if "columns" not in inspect.signature(factorize).parameters:
+            V, chosen = V[:, :count], {}
+        factorize(V[:50, :50], "nmfsc", 5, s_w=0.5, max_iter=2)  # Loads the kernels.
+        for setting in settings:
+            started = time.perf_counter()
+            error = factorize(V, **setting, **chosen).errors[-1]
+            results.append((time.perf_counter() - started, error))
+    json.dump(results, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()
