@@ -16,9 +16,9 @@ from benchmarks import (
     logging_rate,
     overhead,
     plot,
+    solver_races,
     solver_rates,
     solver_release,
-    solvers,
     steering,
     studies,
     throughput,
@@ -26,10 +26,10 @@ from benchmarks import (
 from tasks.system import cores
 
 PARTS = {
-    "nmfsc": solvers.nmfsc,
-    "modnmf": solvers.modnmf,
-    "nmf": solvers.nmf,
-    "sweep": solvers.sweep,
+    "nmfsc": solver_races.nmfsc,
+    "modnmf": solver_races.modnmf,
+    "nmf": solver_races.nmf,
+    "sweep": solver_races.sweep,
     "large-yale": solver_release.large_yale,
     "large-blobs": lambda data, repeats: solver_release.large_blobs(),
     "paper-fits": lambda data, repeats: solver_release.paper_fits(data),
