@@ -13,8 +13,8 @@ import numpy as np
 
 from tasks.factorization import algebra
 from tasks.factorization.algebra import inner, row_norms
+from tasks.factorization.initial import image_start
 from tasks.factorization.sparseness import norm_ratio, project_rows
-from tasks.factorization.starts import image_start
 from tasks.factorization.stopping import Rule, Step
 from tasks.factorization.targets import Matrix, Target
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from tasks.factorization import algebra
 from tasks.factorization.algebra import inner, row_norms
+from tasks.factorization.initial import random_start
 from tasks.factorization.sparseness import project_rows
-from tasks.factorization.starts import random_start
 from tasks.factorization.stopping import Rule, Step
 
 RULE = Rule(max_iter=350, tol=1e-6)

@@ -7,7 +7,7 @@ import numpy as np
 from tasks.factorization.algebra import TINY, inner, multiply
 from tasks.factorization.divergence import basis_numerator, code_numerator
 from tasks.factorization.fit import Fit
-from tasks.factorization.starts import image_start
+from tasks.factorization.initial import image_start
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm

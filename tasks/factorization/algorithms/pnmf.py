@@ -6,8 +6,8 @@ import numpy as np
 
 from tasks.factorization.algebra import inner, multiply
 from tasks.factorization.fit import Fit
+from tasks.factorization.initial import image_start
 from tasks.factorization.sketching import narrowed
-from tasks.factorization.starts import image_start
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm

@@ -6,7 +6,7 @@ import numpy as np
 
 from tasks.factorization import algebra
 from tasks.factorization.fit import Fit
-from tasks.factorization.starts import random_start
+from tasks.factorization.initial import random_start
 from tasks.factorization.stopping import MAX_ITER, TOL, Rule, Step
 from tasks.methods.declarations import algorithm
 

@@ -5,8 +5,8 @@ import pytest
 
 from tasks import factorize
 from tasks.factorization import coordinate, gradient
+from tasks.factorization.initial import random_start
 from tasks.factorization.sparseness import project, sparseness
-from tasks.factorization.starts import random_start
 from tasks.factorization.stopping import Rule, Step
 
 RNG = np.random.default_rng(0)
