@@ -70,11 +70,10 @@ def _predictions(method: Method, trial: str) -> pd.DataFrame:
 
 def _add_picture(section: Section, winner: Method, rows: pd.DataFrame) -> None:
     problem, trial = winner.problem, winner.standing.trial
-    shown = problem.results.shown(trial, problem.focus)
     missed = rows[~rows["correct"]]
     if (missed := missed.iloc[evenly(len(missed), _PICTURED)]).empty:
         return
-    mosaic = [("missed", list(shown[missed.index]))]
+    mosaic = [("missed", list(problem.results.shown(trial, problem.focus, missed.index)))]
     captions = [[f"{row.truth}\n{row.image}" for row in missed.itertuples()]]
     caption = (
         f"Images that {winner.name} missed under {problem.focus}, with their classes and names"
@@ -119,7 +118,7 @@ def _explanation(method: Method) -> Figure:
     wrong = rows.index[~rows["correct"]]
     wrong, right = wrong[evenly(len(wrong), _PICTURED // 3)], rows.index[rows["correct"]]
     places = [*right[evenly(len(right), _PICTURED - len(wrong))], *wrong]
-    images = results.shown(trial, problem.focus)[places]
+    images = results.shown(trial, problem.focus, places)
 
     stored, gallery = results.stored(trial), results.training(trial).repaired
     labels, projection = (

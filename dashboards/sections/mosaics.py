@@ -80,8 +80,9 @@ def add_samples(section: Section, problem: Problem, name: str, lead_in: str = ""
     with section.pictures():
         rows = []
         for condition in sorted(shown, key=problem.conditions.index):
-            images = problem.results.shown(problem.rows.index[0], condition)
-            rows.append((condition, list(images[evenly(len(images), _SAMPLES)])))
+            places = evenly(problem.facts.test[condition], _SAMPLES)
+            images = problem.results.shown(problem.rows.index[0], condition, places)
+            rows.append((condition, list(images)))
         credit = problem.facts.credit
         caption = f"{lead_in}Test images of {problem.dataset} under each condition. {credit}"
         section.items.append(Figure(name, problem.dataset, caption, Mosaic(rows)))
