@@ -41,11 +41,10 @@ def fit_both(
         start = coordinate.start(weighted.matrix() if weighted else V, r, rng, s_w, s_h)
         sweeps = coordinate.alternating(*start, s_w, s_h)
         if weighted:
-            fit = coordinate.rule(r).run(weighted.steps(sweeps), max_iter, tol)
+            fit = weighted.descend(sweeps, r, rng, max_iter, tol)
         else:
             fit = descend(sweeps.step, V, r, rng, max_iter, tol)
-    trust = weighted.trust if weighted else None
-    return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged, trust)
+    return Fit(*unit_codes(fit.W, fit.H), fit.errors, fit.converged, fit.trust)
 
 
 def fit_basis(
@@ -64,7 +63,7 @@ def fit_basis(
     elif weighted:
         Wt, _ = coordinate.start(weighted.matrix(), r, rng, s_w)
         sweeps = spikes.EitherBasin(coordinate.projecting(Wt, weighted, s_w), s_w)
-        fit = coordinate.rule(r).run(weighted.steps(sweeps), max_iter, tol)
+        fit = weighted.descend(sweeps, r, rng, max_iter, tol)
         V = weighted.matrix()
     else:
         Wt, _ = coordinate.start(V, r, rng, s_w)
@@ -72,8 +71,7 @@ def fit_basis(
         sweeps = spikes.EitherBasin(coordinate.projecting(Wt, target, s_w), s_w)
         fit = descend(sweeps.step, target, r, rng, max_iter, tol)
     W = spikes.spiked(fit.W, s_w) if s_w and fit.W.shape[1] < r else fit.W
-    trust = weighted.trust if weighted else None
-    return Fit(*unit_codes(W, V.left(pseudo_inverse(W))), fit.errors, fit.converged, trust)
+    return Fit(*unit_codes(W, V.left(pseudo_inverse(W))), fit.errors, fit.converged, fit.trust)
 
 
 def descend(

@@ -5,21 +5,26 @@ whatever constraints a sweep keeps. So the solver is the same, and only its targ
 """
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, repeat
 from typing import Protocol
 
 import numpy as np
 
 from tasks.errors import InputError
-from tasks.factorization.algebra import TINY, inner
+from tasks.factorization import coordinate
+from tasks.factorization.algebra import TINY, inner, orthonormal_rows
 from tasks.factorization.completion import Completion, complete
+from tasks.factorization.fit import Fit
 from tasks.factorization.stopping import Step
-from tasks.factorization.targets import Matrix, Target
+from tasks.factorization.targets import LowRank, Matrix, Target
 from tasks.methods.parameters import Choice
 
 LOSS = Choice(("squared", "masked", "robust"))
 
 _SETTLING = 4  # Sweeps before WH is a better fill than the first guess.
+_ROUGH = 40  # Sweeps on the stand-in.
+_ROUNDS, _GUIDED_ROUNDS = 8, 2  # Rounds that make it: without a completion, and with one.
+_HELD, _RARELY = 0.2, 4  # Above this pull, one refill serves this many sweeps.
 
 
 class Solver(Protocol):
@@ -56,35 +61,83 @@ class Weighted:
         self._squares = max(inner(trust * Y, Y), TINY)
         self._filled = self._guess + trust * (Y - self._guess)
         self.total = max(inner(self._filled, self._filled), TINY)
+        self._pull = 1.0 if self._variance else 0.0
+        self._excess = (
+            0.0  # By how much the filled matrix's squared error exceeds the weighted one.
+        )
 
     def matrix(self) -> Matrix:
         """Return the filled matrix as it stands."""
         return Matrix(self._filled.T)
 
     def left(self, Wt: np.ndarray) -> np.ndarray:
-        return Wt @ self._filled.T
+        return np.ascontiguousarray((self._filled @ Wt.T).T)  # BLAS is quicker this way round.
 
     def right(self, H: np.ndarray) -> np.ndarray:
         return H @ self._filled
 
-    def steps(self, solver: Solver) -> Iterator[Step]:
-        """Refill and sweep in turn. Errors are Σ T (V − WH)² / Σ T V², as the sweeps bound it."""
+    def descend(
+        self,
+        solver: Solver,
+        r: int,
+        rng: np.random.Generator,
+        max_iter: int | None,
+        tol: float | None,
+    ) -> Fit:
+        """Sweep until the rule is met. Errors are the weighted ones, as the sweeps bound them.
+
+        Early sweeps mostly turn W within its span. A stand-in of rank r serves for those, at a
+        third of the cost.
+        """
+        rule = coordinate.rule(r)
+        limit = max_iter or rule.max_iter
+        rough = min(_ROUGH, 3 * limit // 4) if 3 * r <= min(self._Y.shape) else 0
+        errors = []
+        if rough >= _SETTLING:
+            stand_in = self._stand_in(r, rng)
+            errors = list(
+                rule.run(map(self._sweep, repeat(solver), repeat(stand_in)), rough, tol).errors
+            )
+        fit = rule.run(self._steps(solver, len(errors)), limit - len(errors), tol)
+        return Fit(fit.W, fit.H, [*errors, *fit.errors], fit.converged, self.trust)
+
+    def _steps(self, solver: Solver, done: int) -> Iterator[Step]:
+        """Refill and sweep in turn."""
+        for number in count(done):
+            # Where the guess holds the fill, it moves too slowly to need a pass every time.
+            if number >= _SETTLING and number % (_RARELY if self._pull > _HELD else 1) == 0:
+                before = self.total
+                self._refill(*solver.expected())
+                solver.rescale(before / self.total)
+            yield self._sweep(solver, self)
+
+    def _sweep(self, solver: Solver, target: Target) -> Step:
+        step = solver.step(target)
+        weighted = step.squared_error * target.total - self._excess
+        return step._replace(squared_error=weighted / self._squares)
+
+    def _stand_in(self, r: int, rng: np.random.Generator) -> LowRank:
+        """Return a fit of rank r with no constraints, by alternating least squares and refills."""
+        codes = orthonormal_rows(rng.standard_normal((r, len(self._Y)), np.float32))
+        for number in range(_GUIDED_ROUNDS if self._variance else _ROUNDS):
+            Bt = self.right(codes)
+            gram = (Bt @ Bt.T).astype(np.float64)
+            gram += (1e-7 * gram.trace() / r + TINY) * np.eye(len(gram))
+            H = np.linalg.solve(gram, self.left(Bt)).astype(np.float32)
+            codes = orthonormal_rows(H)
+            if number:
+                self._refill(Bt, H)
+        return LowRank(self.right(codes), codes, self.total)
+
+    def _refill(self, Wt: np.ndarray, H: np.ndarray) -> None:
         from tasks.factorization.refilling import refill
 
-        pull, excess = 1.0, 0.0
-        for number in count():
-            if number >= _SETTLING:
-                Wt, H = solver.expected()
-                np.matmul(H.T, Wt, out=self._filled)
-                parts = self._filled, self._Y, self._weights, self._guess
-                total, moved, error = refill(*parts, np.float32(pull if self._variance else 0))
-                solver.rescale(self.total / max(total, TINY))
-                self.total, excess = max(total, TINY), moved - error
-                pull = min(error / self._count / (self._variance + TINY), 1)
-            step = solver.step(self)
-            yield step._replace(
-                squared_error=(step.squared_error * self.total - excess) / self._squares
-            )
+        np.matmul(H.T, Wt, out=self._filled)
+        parts = self._filled, self._Y, self._weights, self._guess
+        total, moved, error = refill(*parts, np.float32(self._pull))
+        self.total, self._excess = max(total, TINY), moved - error
+        if self._variance:
+            self._pull = min(error / self._count / self._variance, 1)
 
 
 def weigh(
