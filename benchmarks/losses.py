@@ -1,0 +1,81 @@
+"""Time the losses `masked` and `robust` on ORL's training images at r = 40, on one thread."""
+
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks import recovery, timing
+from benchmarks.solver_races import MARGIN
+from tasks.data.sources import Source, load
+from tasks.factorization.fitting import factorize
+
+_CHUNK = 50  # The peer's iterations between two looks at its error.
+
+
+def masked(data_dir: Path | None, repeats: int = 3, seconds: float = 20) -> dict[str, Any]:
+    """Race wNMF, in each precision, on the error over the pixels that two rectangles leave.
+
+    `ratio` is its time to within 1% of its last error, over that of a whole call of `factorize`.
+    Neither is told the images' shape.
+    """
+    V, hidden = map(
+        recovery.columns, recovery.damaged(_images(data_dir), "two black rectangles", [0])
+    )
+    fit = partial(factorize, V, "nmf", recovery.RANK, mask=hidden, tol=0)
+    cases = {}
+    with threadpool_limits(1):
+        for dtype in "float64", "float32":
+            trace = _wnmf(V.astype(dtype, order="C"), (~hidden).astype(dtype, order="C"), seconds)
+            target = MARGIN * trace[-1][1]
+            arrival = next(moment for moment, error in trace if error <= target)
+            sweeps = next(k for k in range(8, 500, 2) if fit(max_iter=k).errors[-1] <= target)
+            ours = timing.seconds(partial(fit, max_iter=sweeps), repeats)
+            cases[dtype] = {
+                "peer_error": trace[-1][1],
+                "peer_seconds": arrival,
+                "sweeps": sweeps,
+                "seconds": ours,
+                "ratio": arrival / ours,
+            }
+    return cases
+
+
+def robust(data_dir: Path | None, repeats: int = 3) -> dict[str, Any]:
+    """Time a robust fit over a squared one of the same images, each run until it converges."""
+    clean, cases = _images(data_dir), {}
+    with threadpool_limits(1):
+        for kind in "undamaged", *recovery.DAMAGE:
+            fit = partial(recovery.fit, recovery.damaged(clean, kind, [0])[0], 0)
+            squared, ours = (
+                timing.seconds(partial(fit, loss), repeats) for loss in ("squared", "robust")
+            )
+            cases[kind] = {"squared_seconds": squared, "seconds": ours, "ratio": ours / squared}
+    return {"cases": cases, "worst_ratio": max(case["ratio"] for case in cases.values())}
+
+
+def _images(data_dir: Path | None) -> np.ndarray:
+    dataset = load(Source("orl"), data_dir)
+    return dataset.images[dataset.split(0).train]
+
+
+def _wnmf(V: np.ndarray, weights: np.ndarray, seconds: float) -> list[tuple[float, float]]:
+    """Return the peer's time and weighted relative error after each chunk of iterations."""
+    from wNMF import wNMF
+
+    peer = wNMF(recovery.RANK, max_iter=_CHUNK, verbose=0)
+    start = time.perf_counter()
+    peer.fit(V.copy(), weights.copy())
+    spent, trace = time.perf_counter() - start, []
+    W, H = peer.U.astype(V.dtype), peer.V.astype(V.dtype)
+    while True:
+        error = np.linalg.norm(weights * (V - W @ H)) / np.linalg.norm(weights * V)
+        trace.append((spent, float(error)))
+        if spent >= seconds:
+            return trace
+        start = time.perf_counter()
+        W, H, *_ = peer.weighted_euclidean(V, W, H, weights)
+        spent += time.perf_counter() - start

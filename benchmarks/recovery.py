@@ -1,0 +1,135 @@
+"""Errors and rates of `nmf` at r = 40 on damaged images, as means over five seeds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from tasks.data.dataset import Dataset
+from tasks.data.sources import Source, load
+from tasks.factorization.fit import Fit
+from tasks.factorization.fitting import factorize
+from tasks.methods.catalogue import distances
+from tasks.occlusions.conditions import Occlusion
+from tasks.occlusions.painting import occlude
+from tasks.recognition.recognizer import Recognizer
+
+RANK = 40
+SEEDS = range(5)
+DAMAGE: dict[str, dict[str, object]] = {
+    "two black rectangles": {},
+    "white 15% square": {"square": 0.15, "fill": "white"},
+    "40% salt and pepper": {"pixels": 0.4, "fill": "salt_pepper"},
+    "30% random pixels": {"pixels": 0.3, "fill": "noise"},
+    "textured 30% square": {"square": 0.3, "fill": "texture"},
+    "black 40% square": {"square": 0.4},
+}
+# The trust model favours boxes with sharp sides, so these show what it does without them.
+UNBOXED = ("textured 30% square, blurred edge", "textured 20% disc", "dark 20% disc")
+RATED = ("two black rectangles", "40% salt and pepper", "textured 30% square", "black 40% square")
+
+Table = dict[str, dict[str, float]]
+
+
+def errors(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Table:
+    """Return each loss's recovery error, over that of a squared fit to the undamaged images."""
+    dataset, rows = load(Source(name), data_dir), []
+    for seed in seeds:
+        clean = dataset.images[dataset.split(seed).train]
+        least = fit(clean, seed).errors[-1] * np.linalg.norm(clean)
+        for kind in "undamaged", *DAMAGE, *(UNBOXED if name == "orl" else ()):
+            images, hidden = damaged(clean, kind, (seed, 0))
+            for loss in ["squared", "masked", "robust"] if hidden.any() else ["robust"]:
+                found = fit(images, seed, loss, hidden)
+                rows.append(
+                    (kind, loss, np.linalg.norm(columns(clean) - found.W @ found.H) / least)
+                )
+    return _means(rows)
+
+
+def rates(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Table:
+    """Return the rates on damaged test images, by training images, loss, projection and distance."""
+    dataset, rows = load(Source(name), data_dir), []
+    for seed in seeds:
+        train, test = (dataset.images[side] for side in dataset.split(seed))
+        clean = fit(train, seed)
+        for kind in "undamaged", *RATED:
+            rate = partial(_rates, dataset, seed, damaged(test, kind, (seed, 1))[0])
+            settings = {
+                "clean training, orthogonal": rate(train, clean, "orthogonal", ["riemannian"]),
+                "clean training, robust projection": rate(train, clean, "robust", ["riemannian"]),
+            }
+            images, both = damaged(train, kind, (seed, 0))[0], ["riemannian", "robust"]
+            settings["pixels"] = rate(images, None, "orthogonal", ["robust"])
+            settings["robust loss and projection"] = rate(
+                images, fit(images, seed, "robust"), "robust", both
+            )
+            for setting, found in settings.items():
+                rows += [(kind, f"{setting}/{method}", value) for method, value in found.items()]
+    return _means(rows)
+
+
+def damaged(images: np.ndarray, kind: str, seed: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the images with that kind of damage, and the pixels that it touched."""
+    if kind == "undamaged":
+        return images, np.zeros(images.shape, bool)
+    if kind in DAMAGE:
+        return occlude(images, Occlusion.parse(DAMAGE[kind]), seed)
+    rng, (count, height, width) = np.random.default_rng(seed), images.shape
+    if "disc" in kind:
+        radius = (0.2 * height * width / np.pi) ** 0.5
+        y, x = (rng.uniform(radius, side - radius, (count, 1, 1)) for side in (height, width))
+        cover = np.hypot(np.arange(height)[:, None] - y, np.arange(width) - x) < radius
+    else:
+        square = damaged(images, "textured 30% square", seed)[1]
+        cover = gaussian_filter(square.astype(np.float32), (0, 1, 1))
+    if "dark" in kind:
+        fill = rng.uniform(0.04, 0.12, images.shape)
+    else:
+        fill = occlude(images, Occlusion.parse({"square": 1, "fill": "texture"}), seed).images
+    return (cover * fill + (1 - cover) * images).astype(np.float32), cover > 0.1
+
+
+def fit(
+    images: np.ndarray, seed: int, loss: str = "squared", hidden: np.ndarray | None = None
+) -> Fit:
+    """Fit as a study does. Only `masked` is told what is `hidden`."""
+    mask = columns(hidden) if loss == "masked" and hidden is not None else None
+    shape = images.shape[1], images.shape[2]
+    return factorize(
+        columns(images), "nmf", RANK, seed=seed, loss=loss, mask=mask, image_shape=shape
+    )
+
+
+def columns(images: np.ndarray) -> np.ndarray:
+    return images.reshape(len(images), -1).T
+
+
+def _rates(
+    dataset: Dataset,
+    seed: int,
+    test: np.ndarray,
+    train: np.ndarray,
+    found: Fit | None,
+    projection: str,
+    names: list[str],
+) -> dict[str, float]:
+    labels, truth = (dataset.labels[side] for side in dataset.split(seed))
+    if found:
+        train = found.repaired(columns(train)).T.reshape(train.shape).clip(0, 1)
+    recognizer = Recognizer(found.W if found else None, train, labels, projection=projection)
+    matches = recognizer.match(test, [distances()[name] for name in names])
+    return {name: float(dataset.correct(matches[name].label, truth).mean()) for name in names}
+
+
+def _means(rows: Sequence[tuple[str, str, float]]) -> Table:
+    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row, column, value in rows:
+        values[row][column].append(value)
+    return {
+        row: {column: float(np.mean(found)) for column, found in cells.items()}
+        for row, cells in values.items()
+    }
