@@ -17,10 +17,11 @@ _CHUNK = 50  # The peer's iterations between two looks at its error.
 
 
 def masked(data_dir: Path | None, repeats: int = 3, seconds: float = 20) -> dict[str, Any]:
-    """Race wNMF, in each precision, on the error over the pixels that two rectangles leave.
+    """Race wNMF on the error over the pixels that two rectangles leave.
 
     `ratio` is its time to within 1% of its last error, over that of a whole call of `factorize`.
-    Neither is told the images' shape.
+    Neither is told the images' shape. Its `fit` always works in float64, so the second case hands
+    its inner loop float32 factors, as no user's call would.
     """
     V, hidden = map(
         recovery.columns, recovery.damaged(_images(data_dir), "two black rectangles", [0])
@@ -28,13 +29,13 @@ def masked(data_dir: Path | None, repeats: int = 3, seconds: float = 20) -> dict
     fit = partial(factorize, V, "nmf", recovery.RANK, mask=hidden, tol=0)
     cases = {}
     with threadpool_limits(1):
-        for dtype in "float64", "float32":
+        for case, dtype in ("as shipped", "float64"), ("forced to float32", "float32"):
             trace = _wnmf(V.astype(dtype, order="C"), (~hidden).astype(dtype, order="C"), seconds)
             target = MARGIN * trace[-1][1]
             arrival = next(moment for moment, error in trace if error <= target)
             sweeps = next(k for k in range(8, 500, 2) if fit(max_iter=k).errors[-1] <= target)
             ours = timing.seconds(partial(fit, max_iter=sweeps), repeats)
-            cases[dtype] = {
+            cases[case] = {
                 "peer_error": trace[-1][1],
                 "peer_seconds": arrival,
                 "sweeps": sweeps,

@@ -19,6 +19,7 @@ from tasks.factorization.trust import (
 )
 
 _GROUP = 256, 512  # The images that predict each other: more cost more, each.
+_OUTLINE = 20.0  # High, because a fit never learns what it has wrongly distrusted.
 _MOMENTUM = 0.5
 _ANNEALING = 0.7  # The share of the regressions over which their rank grows.
 
@@ -76,7 +77,7 @@ def _settle(
     rank = affordable_rank(count, n)
     if shape is None:  # Any matrix may be of rank r exactly, so the ridge must get below that.
         rank = max(rank, min(r + 1, count // 3, n // 3))
-    mixture = Mixture(Y, known, shape) if robust else None
+    mixture = Mixture(Y, known, shape, _OUTLINE) if robust else None
     trust, fitted, filled = known, _mean_image(Y, known), None
     for number in range(ROUNDS):
         if mixture:

@@ -7,8 +7,7 @@ occluder ends in a step from one pixel to the next, where an edge of the scene s
 import numpy as np
 
 _SIDE = 50  # In larger images, this many pixels along a side count as independent.
-_OUTLINE = 10.0  # What a unit of outline costs where there is no step, in nats.
-_FULL_STEP, _CHEAPEST = 1.2, 0.1  # At this sharpness it has fallen to this share.
+_FULL_STEP, _CHEAPEST = 1.05, 0.03  # At this sharpness, an outline's cost has fallen to this share.
 _BORDER = 0.5  # The share that it costs along the border of the image.
 _BOXES, _BOX_SCORE = 3, 17.0
 _BOX_STEP = 0.45  # A seam that is sharper than this speaks for a box's side.
@@ -22,16 +21,17 @@ class Regions:
     Args:
         images: Count by height by width, with NaN where nothing is known.
         flat: 1 at the values that recur exactly, in the same shape.
+        outline: What a unit of outline costs where there is no step, in nats.
     """
 
-    def __init__(self, images: np.ndarray, flat: np.ndarray) -> None:
+    def __init__(self, images: np.ndarray, flat: np.ndarray, outline: float) -> None:
         self._grain = np.float32(max(images[0].size ** 0.5 / _SIDE, 1))
         steps = _sharpness(images), _sharpness(np.ascontiguousarray(images.transpose(0, 2, 1)))
-        self._costs = [_OUTLINE * np.clip(1 - step / _FULL_STEP, _CHEAPEST, 1) for step in steps]
+        self._costs = [outline * np.clip(1 - step / _FULL_STEP, _CHEAPEST, 1) for step in steps]
         for step in steps:
             step[:, 1:-1] -= _BOX_STEP
         self._sides = steps
-        border = np.full(images.shape[1:], -_BORDER * _OUTLINE, np.float32)
+        border = np.full(images.shape[1:], -_BORDER * outline, np.float32)
         border[1:-1, 1:-1] = 0
         self._prior = self._border = border * (1 - flat)
         self.boxed = np.zeros(images.shape, bool)

@@ -15,17 +15,17 @@ Shape = tuple[int, ...] | None
 
 ROUNDS = 12
 """The updates that it takes to settle the trust."""
-BLIND_ROUNDS = 3
+BLIND_ROUNDS = 4
 """The first ones, whose prediction is the mean image: a better one would follow the damage."""
 
-_REGION_ROUND, _BOX_ROUNDS = 2, (2, 6)
+_REGION_ROUND, _BOX_ROUNDS = 1, (2, 6)
 _SCALES = 0.8, 2.0  # An image's variance over the usual. Any higher would excuse an occluder.
 _MEDIAN_SQUARE = 0.317  # Of Student's t at unit variance.
 _POOLING = 0.3  # The share of a pixel's deviation that is taken from all pixels.
 _LEAST_SPECKLE, _MOST_SPECKLE = 1e-4, 0.95
-_EVIDENCE = -4.0, 2.0  # The limits on one pixel's log odds of lying in a region.
-_FAMILIAR = 0.5
-_FLAT_EVIDENCE = 6.0  # How much further a flat value may go, where sound images lack them.
+_EVIDENCE = -0.4, 2.0  # The limits on one pixel's log odds of lying in a region.
+_FAMILIAR = 0.5  # The least share of an image, boxes and paint aside, that must look sound.
+_PAINT_EVIDENCE = -3.0, 6.0  # Added to those in an image with paint, which leaves less doubt.
 
 
 class Noise(NamedTuple):
@@ -57,9 +57,10 @@ class Mixture:
         Y: The images. What they hold where they are not `known` has no effect.
         known: 1 where a pixel has a value and 0 where it has none.
         shape: An image's height and width. Without it, all damage is speckle.
+        outline: The cost of a region's outline. The higher, the fewer regions are found.
     """
 
-    def __init__(self, Y: np.ndarray, known: np.ndarray, shape: Shape) -> None:
+    def __init__(self, Y: np.ndarray, known: np.ndarray, shape: Shape, outline: float) -> None:
         self._Y, self._known, self._shape = Y, known, shape
         self._round = 0
         self.trust = known.copy()
@@ -71,7 +72,7 @@ class Mixture:
         self._regions = None
         self._speckle_limit = np.full(len(Y), 0.5, np.float32)
         if shape is not None and min(shape) >= 3:
-            self._regions = Regions(self._stack(seen), self._stack(self.flat))
+            self._regions = Regions(self._stack(seen), self._stack(self.flat), outline)
             self._speckle_limit = _speckle_limit(self._stack(seen))
         self._speckle = np.minimum(self._speckle_limit, 0.3)
 
@@ -81,6 +82,8 @@ class Mixture:
 
         if self._regions is None:
             self._scales = self._median_scales(fitted, noise)
+        else:  # Where occluders are common they widen the variance, and would hide in it.
+            noise = noise._replace(variance=np.minimum(noise.variance, np.median(noise.variance)))
         usual = noise.flat_share
         flat_damage = np.clip(self._flat_damage, usual, max(usual, 0.9))
         densities = np.column_stack([(1 - flat_damage) / (1 - usual), flat_damage / usual])
@@ -123,7 +126,8 @@ class Mixture:
         ratio += speckle
         evidence = np.negative(np.log(ratio, out=ratio), out=ratio)
         paint = self.flat * painted[:, None]
-        np.clip(evidence, _EVIDENCE[0], self._limits + _FLAT_EVIDENCE * paint, out=evidence)
+        lowest = _EVIDENCE[0] + np.float32(_PAINT_EVIDENCE[0]) * painted[:, None]
+        np.clip(evidence, lowest, self._limits + _PAINT_EVIDENCE[1] * paint, out=evidence)
         evidence *= self._known
         if self._round in _BOX_ROUNDS:
             regions.find_boxes(self._stack(evidence))

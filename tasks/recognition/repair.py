@@ -10,6 +10,7 @@ from tasks.factorization.trust import BLIND_ROUNDS, Mixture, Noise, best_guess, 
 _BLOCK = 16
 _SAMPLE = 256  # The training images that the noise is measured on.
 _ROUNDS, _ANNEALED = 14, 9  # Rounds of trust and codes, and those in which the noise narrows.
+_OUTLINE = 10.0  # Lower than a fit's: a sound region that is replaced from W loses little.
 _STEPS = 2  # Conjugate-gradient steps a round.
 # Neighbours' residuals are alike, so about this many pixels count as one: at first, and at last.
 _OVERCOUNT = 30.0, 10.0
@@ -80,7 +81,7 @@ class Restorer:
 
     def _fit(self, Y: np.ndarray, known: np.ndarray, robust: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the predictions and the trust, having alternated them while the noise narrows."""
-        mixture = Mixture(Y, known, self._shape) if robust else None
+        mixture = Mixture(Y, known, self._shape, _OUTLINE) if robust else None
         codes = np.zeros((len(Y), len(self._gains)), np.float32)
         fitted, trust = np.tile(self._mean, (len(Y), 1)), known
         for number in range(1 - BLIND_ROUNDS, _ROUNDS):
