@@ -51,7 +51,7 @@ def errors(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Ta
 
 
 def rates(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Table:
-    """Return the rates on damaged test images, by training images, loss, projection and distance."""
+    """Return rates on damaged test images, by training images, loss, projection and distance."""
     dataset, rows = load(Source(name), data_dir), []
     for seed in seeds:
         train, test = (dataset.images[side] for side in dataset.split(seed))

@@ -20,6 +20,7 @@ from tasks.factorization.trust import (
 
 _GROUP = 256, 512  # The images that predict each other: more cost more, each.
 _OUTLINE = 20.0  # High, because a fit never learns what it has wrongly distrusted.
+_CAPPED_ROUNDS = 7
 _MOMENTUM = 0.5
 _ANNEALING = 0.7  # The share of the regressions over which their rank grows.
 
@@ -81,7 +82,11 @@ def _settle(
     trust, fitted, filled = known, _mean_image(Y, known), None
     for number in range(ROUNDS):
         if mixture:
-            mixture.update(fitted, Noise.measure(Y - fitted, trust, mixture.flat))
+            variance, flat_share = Noise.measure(Y - fitted, trust, mixture.flat)
+            if shape and number < _CAPPED_ROUNDS:
+                # Where occluders are common they widen the variance, and would hide in it.
+                variance = np.minimum(variance, np.median(variance))
+            mixture.update(fitted, Noise(variance, flat_share))
             trust = mixture.trust
         if number < BLIND_ROUNDS:
             fitted = _mean_image(Y, trust)

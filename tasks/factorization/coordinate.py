@@ -81,6 +81,7 @@ class Sweeps:
     ) -> None:
         self.Wt, self.H, self.error, self.damping = Wt, H, 1.0, _DAMPING
         self._update_basis, self._update_codes = update_basis, update_codes
+        self._streak = 0
         self._restart()
 
     def step(self, V: Target, *, restart: bool = False) -> Step:

@@ -15,7 +15,7 @@ THINNEST = 3
 @kernel
 def _best_box(
     gain: np.ndarray, level: np.ndarray, upright: np.ndarray
-) -> tuple[float, int, int, int, int]:
+) -> tuple[np.float32, int, int, int, int]:
     """Return the score, top, bottom, left and right of the box with most gain inside and around it.
 
     This is Kadane's search along the columns, for all bottoms at once.

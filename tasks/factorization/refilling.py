@@ -26,5 +26,7 @@ def refill(
             X[k, i] += move
             row_moved += move * move
             row_total += X[k, i] * X[k, i]
-        total, moved, error = total + row_total, moved + row_moved, error + row_error
+        total += np.float64(row_total)
+        moved += np.float64(row_moved)
+        error += np.float64(row_error)
     return total, moved, error

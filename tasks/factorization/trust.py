@@ -56,7 +56,7 @@ class Mixture:
     Args:
         Y: The images. What they hold where they are not `known` has no effect.
         known: 1 where a pixel has a value and 0 where it has none.
-        shape: An image's height and width. Without it, all damage is speckle.
+        shape: An image's `spatial` shape. Without it, all damage is speckle.
         outline: The cost of a region's outline. The higher, the fewer regions are found.
     """
 
@@ -71,7 +71,7 @@ class Mixture:
         self._limits = np.full((len(Y), 1), _EVIDENCE[1], np.float32)
         self._regions = None
         self._speckle_limit = np.full(len(Y), 0.5, np.float32)
-        if shape is not None and min(shape) >= 3:
+        if shape is not None:
             self._regions = Regions(self._stack(seen), self._stack(self.flat), outline)
             self._speckle_limit = _speckle_limit(self._stack(seen))
         self._speckle = np.minimum(self._speckle_limit, 0.3)
@@ -82,8 +82,6 @@ class Mixture:
 
         if self._regions is None:
             self._scales = self._median_scales(fitted, noise)
-        else:  # Where occluders are common they widen the variance, and would hide in it.
-            noise = noise._replace(variance=np.minimum(noise.variance, np.median(noise.variance)))
         usual = noise.flat_share
         flat_damage = np.clip(self._flat_damage, usual, max(usual, 0.9))
         densities = np.column_stack([(1 - flat_damage) / (1 - usual), flat_damage / usual])
@@ -146,6 +144,11 @@ class Mixture:
     def _stack(self, rows: np.ndarray) -> np.ndarray:
         assert self._shape is not None
         return rows.reshape(len(rows), *self._shape)
+
+
+def spatial(shape: Shape) -> Shape:
+    """Return a height and width, or None for a mere row, whose neighbours may be unrelated."""
+    return shape if shape is not None and len(shape) == 2 and min(shape) >= 3 else None
 
 
 def flat_values(Y: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from tasks.factorization.completion import Completion, complete
 from tasks.factorization.fit import Fit
 from tasks.factorization.stopping import Step
 from tasks.factorization.targets import LowRank, Matrix, Target
+from tasks.factorization.trust import spatial
 from tasks.methods.parameters import Choice
 
 LOSS = Choice(("squared", "masked", "robust"))
@@ -52,7 +53,7 @@ class Weighted:
         trust, self._guess, self._variance = completion
         self.trust = trust.T
         # A row or a column with nothing trusted has only the guess to go by.
-        unseen = ~trust.any(axis=0) | ~trust.any(axis=1)[:, None]
+        unseen = ~trust.any(axis=0) | ~trust.any(axis=1, keepdims=True)
         if unseen.any():
             Y, trust = np.where(unseen, self._guess, Y), np.maximum(trust, unseen)
             Y.flags.writeable = False  # As V is, so that one compiled kernel serves both.
@@ -156,12 +157,12 @@ def weigh(
         raise InputError(f"{cause} needs solver coordinate; {solver} weighs all entries alike")
     if loss != "robust" and (mask is None or not mask.any()):
         return None
-    Y = V.whole().T
+    Y, shape = V.whole().T, spatial(image_shape)
     known = np.ones_like(Y) if mask is None else np.ascontiguousarray(~mask.T, np.float32)
-    if loss != "robust" and image_shape is None:
+    if loss != "robust" and shape is None:
         return Weighted(Y, Completion(known, _rank_one(Y, known), 0))
-    completion = complete(Y, known, image_shape, r, robust=loss == "robust")
-    return Weighted(Y, completion if image_shape else completion._replace(variance=0))
+    completion = complete(Y, known, shape, r, robust=loss == "robust")
+    return Weighted(Y, completion if shape else completion._replace(variance=0))
 
 
 def _rank_one(Y: np.ndarray, known: np.ndarray) -> np.ndarray:

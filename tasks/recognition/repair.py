@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tasks.factorization.completion import affordable_rank, predicted
-from tasks.factorization.trust import BLIND_ROUNDS, Mixture, Noise, best_guess, flat_values, rounded
+from tasks.factorization.trust import (
+    BLIND_ROUNDS,
+    Mixture,
+    Noise,
+    best_guess,
+    flat_values,
+    rounded,
+    spatial,
+)
 
 _BLOCK = 16
 _SAMPLE = 256  # The training images that the noise is measured on.
@@ -39,7 +47,7 @@ class Restorer:
     """
 
     def __init__(self, U: np.ndarray, train: np.ndarray) -> None:
-        self._shape = train.shape[1:] if train.ndim == 3 else None
+        self._shape = spatial(train.shape[1:])
         X, U = train.reshape(len(train), -1), U.astype(np.float32)
         self._low = min(X.min(), np.float32(0))
         self._range = (X.max() - self._low) or np.float32(1)
@@ -59,7 +67,10 @@ class Restorer:
         variances, axes = np.linalg.eigh(codes.T @ codes / len(codes))
         A = U @ (axes * np.sqrt(np.maximum(variances, 0)))
         gains, axes = np.linalg.eigh((A.T / self._variance) @ A)
-        self._gains, self._A = np.maximum(gains, 0).astype(np.float32), np.float32(A @ axes)
+        self._gains, self._A = (
+            np.maximum(gains, 0).astype(np.float32),
+            (A @ axes).astype(np.float32),
+        )
 
     def restore(
         self, Y: np.ndarray, hidden: np.ndarray, *, robust: bool
@@ -70,7 +81,7 @@ class Restorer:
             rows = slice(first, first + _BLOCK)
             given = np.where(hidden[rows], self._low, Y[rows])
             scaled = self._scaled(given)
-            fitted, T = self._fit(scaled, np.float32(~hidden[rows]), robust)
+            fitted, T = self._fit(scaled, (~hidden[rows]).astype(np.float32), robust)
             fill = self._low + self._range * best_guess(scaled, fitted, T, self._shape)
             trust[rows] = T = rounded(T)
             repaired[rows] = T * given + (1 - T) * fill

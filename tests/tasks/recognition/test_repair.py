@@ -141,6 +141,16 @@ def test_awkward_bases_and_images_give_finite_repairs(seed):
     assert basis.repair(images[:0]).codes.shape == (0, r)
 
 
+def test_images_one_pixel_high_are_plain_rows(clean):
+    rows, test = columns(TRAIN).T, columns(damaged(TEST, "noise").images).T
+    plain = Basis(clean.W, "robust", rows).repair(test)
+    thin = Basis(clean.W, "robust", rows[:, None]).repair(test[:, None])
+    np.testing.assert_array_equal(thin.images[:, 0], plain.images)
+    assert np.linalg.norm(plain.images - columns(TEST).T) < 0.2 * np.linalg.norm(
+        test - columns(TEST).T
+    )
+
+
 def test_raw_pixels_are_trusted_as_they_are():
     repair = Basis(None, "robust", TRAIN).repair(TEST)
     np.testing.assert_array_equal(repair.images, TEST)
