@@ -154,8 +154,7 @@ class NMFClassifier(ClassifierMixin, Factorizer):
     def predict(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
         """Return each image's class."""
         check_is_fitted(self)
-        matches, _ = self._labeller.weigh(self._unfold(self._rows(X, mask)))
-        return self.classes_[matches.label]
+        return self.classes_[self._labeller.label(self._unfold(self._rows(X, mask)))]
 
     def decision_function(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
         """Return a score for each image and class, greatest at the class that is predicted.

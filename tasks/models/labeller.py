@@ -50,6 +50,11 @@ class Labeller:
         if isinstance(self.method, Classifier):
             recognizer.prepare(self.method, self.parameters)
 
+    def label(self, images: np.ndarray) -> np.ndarray:
+        """Return the images' labels alone."""
+        name = self.method.name
+        return self.recognizer.match(images, [self.method], {name: self.parameters})[name].label
+
     def weigh(self, images: np.ndarray) -> tuple[Matches, np.ndarray]:
         """Return the images' matches, and the cost of each class for each: least at its label."""
         recognizer = self.recognizer

@@ -197,19 +197,20 @@ class Model:
                 "this model has no confidence to reject by: that takes three classes, two training "
                 "images of one, and a method that tells those from images of other classes"
             )
-        found, costs = self._labeller.weigh(prepared)
-        sureness = np.full(len(costs), np.nan)
-        if self.calibration and len(costs):
-            sureness = self.calibration.confidence(costs)
-        return [
-            Prediction(
-                UNKNOWN if reject and confidence < THRESHOLD else self.classes[label],
-                float(distance) if index >= 0 else None,
-                self.names[index] if index >= 0 else None,
-                float(confidence),
-            )
-            for label, index, distance, confidence in zip(*found, sureness, strict=True)
-        ]
+        predictions = []
+        for rows in blocks(len(prepared)):  # Costs take room for every image and class.
+            found, costs = self._labeller.weigh(prepared[rows])
+            sure = self.calibration.confidence(costs) if self.calibration else [np.nan] * len(costs)
+            predictions += [
+                Prediction(
+                    UNKNOWN if reject and confidence < THRESHOLD else self.classes[label],
+                    float(distance) if index >= 0 else None,
+                    self.names[index] if index >= 0 else None,
+                    float(confidence),
+                )
+                for label, index, distance, confidence in zip(*found, sure, strict=True)
+            ]
+        return predictions
 
     @cached_property
     def calibration(self) -> Calibration | None:

@@ -281,7 +281,10 @@ def patterns():
     return model, np.float32(0.4 + 0.5 * smooth[3:4]), hidden
 
 
-@pytest.mark.parametrize("changes", [{}, {"distance": "robust"}, {"W": None}])
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"distance": "robust"}, {"distance": "robust", "projection": "robust"}, {"W": None}],
+)
 def test_it_maps_what_is_hidden_and_repairs_it(patterns, changes):
     model, clean, hidden = patterns
     model, covered = replace(model, **changes), np.where(hidden, 1, clean)
