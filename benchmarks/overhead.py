@@ -11,15 +11,16 @@ import os
 import sqlite3
 import statistics
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import commands
-from study.execution.pool import cores
+from study.execution.cluster.connecting import private_settings
 from study.tracking import database
+from tasks.system import cores
 
 TRIALS = 100
 SETTINGS = (f"plugins={commands.IDLE}", "algorithm=idle", "name=idle", "grid=[{}]")
@@ -63,25 +64,30 @@ def _milliseconds(out: Path) -> float:
 
 def _tune(folder: Path) -> None:
     """Log with Tune what one of our runs holds."""
-    from study.execution.cluster import session
     from study.tracking.connection import connect
     from study.tracking.experiments import find_study
 
+    (folder / "kept").mkdir()
     with connect(folder / "ours", None) as ours:
         id = find_study(ours, "idle").experiment_id
         run = ours.client.search_runs([id], "params.stage = 'search'", max_results=1)[0]
-        kept = Path(ours.client.download_artifacts(run.info.run_id, "", str(folder)))
-    files = {name: (kept / name).read_bytes() for name in ("basis.npy", "basis.png", "details.npz")}
+        kept = Path(ours.client.download_artifacts(run.info.run_id, "", str(folder / "kept")))
+    files = {path.name: path.read_bytes() for path in kept.iterdir() if path.is_file()}
     metrics = dict(run.data.metrics)
     (folder / "tune").mkdir()
     uri = database.prepare(folder / "tune", create=True)
 
     os.chdir(folder)  # Tune's callback puts its artifacts in ./mlruns.
     os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # So that verbose=0 holds.
-    with session.local(cores()):
+    with private_settings(cores()) as (options, environment), ExitStack() as stack:
+        os.environ.update(environment)
+        import ray
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback
         from ray.tune.search.optuna import OptunaSearch
+
+        ray.init(**options, logging_level="CRITICAL", log_to_driver=False)
+        stack.callback(ray.shutdown)
 
         def trial(config: dict[str, Any]) -> dict[str, float]:
             for name, content in files.items():

@@ -118,9 +118,9 @@ class ActorPool:
         if (slot := self._slots.get(event.actor)) is None:  # It has been dropped since.
             return None
         match event:
-            case Placed(node=node):
-                slot.node = node
-                self._observe(node, peak=0)
+            case Placed():
+                slot.node = event.node
+                self._observe(event.node, peak=0)
             case Ready():
                 slot.ready = True
                 self._starts.succeeded()

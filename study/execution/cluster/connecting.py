@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from study.execution.cluster.messages import Driver, Event
@@ -78,8 +79,8 @@ def connected(place: Place, cpus: int, report: Callable[[Event], None]) -> Itera
 
 
 @contextmanager
-def _private(cpus: int, report: Callable[[Event], None]) -> Iterator[Relay]:
-    """Start a Ray that listens on loopback only and contacts nobody, and don't wait for it.
+def private_settings(cpus: int) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
+    """Yield the options and the environment of a Ray that keeps to loopback and contacts nobody.
 
     Its processes get a home folder of their own: a `ray_bootstrap_config.yaml` there is Ray's only
     switch against asking cloud metadata addresses where it is.
@@ -94,9 +95,17 @@ def _private(cpus: int, report: Callable[[Event], None]) -> Iterator[Relay]:
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
         options = {"address": "local", "_temp_dir": folder, "include_dashboard": False}
-        options |= {"num_cpus": cpus, "num_gpus": 0}
-        with closing(Relay(options, environment, report, _explain_start)) as relay:
-            yield relay
+        yield options | {"num_cpus": cpus, "num_gpus": 0}, environment
+
+
+@contextmanager
+def _private(cpus: int, report: Callable[[Event], None]) -> Iterator[Relay]:
+    """Start Ray on this machine, and don't wait for it."""
+    with (
+        private_settings(cpus) as (options, environment),
+        closing(Relay(options, environment, report, _explain_start)) as relay,
+    ):
+        yield relay
 
 
 @contextmanager

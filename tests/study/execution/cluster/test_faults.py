@@ -88,9 +88,9 @@ def test_a_ray_that_does_not_start_is_told_in_one_line(small, out):
 
 def test_workers_that_rays_memory_monitor_always_kills_end_the_launch(small, out):
     limits = {"RAY_memory_usage_threshold": 0.0001, "RAY_memory_monitor_refresh_ms": 20}
-    done = support.run("launch", small, "r=3", "pause=5", "--out", out, **limits)
-    assert "out of memory" in done.stdout + done.stderr
-    assert done.returncode in (1, 2)
+    done = support.run("launch", small, "--out", out, **limits)
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: workers run out of memory as they start")
 
 
 def test_workers_that_lack_a_dependency_end_the_launch(small, out, tmp_path):
