@@ -184,6 +184,8 @@ class Recognizer:
 
 def _checked(images: np.ndarray) -> np.ndarray:
     """Return a read-only float32 view, so that no method can spoil the images for the next."""
+    if np.ma.is_masked(images):
+        raise InputError("training images must not be masked; pass them as the fit repaired them")
     images = np.ascontiguousarray(images, np.float32).view()
     if images.ndim != 3:
         raise InputError(f"images must be count by height by width, not of shape {images.shape}")

@@ -120,6 +120,7 @@ def test_a_distance_cannot_spoil_the_training_set(attribute):
         (lambda: Recognizer(W, TRAIN[:0], LABELS[:0]), "no training images"),
         (lambda: Recognizer(W, TRAIN, LABELS[1:]), "as many labels"),
         (lambda: Recognizer(W[1:], TRAIN, LABELS), "1239 rows"),
+        (lambda: Recognizer(W, np.ma.masked_less(TRAIN, 0.1), LABELS), "must not be masked"),
         (lambda: Recognizer(W, TRAIN[0], LABELS), "count by height by width"),
         (lambda: Recognizer(W, TRAIN, LABELS, projection="nnls", H=W), "H must be"),
         (lambda: Recognizer(W, TRAIN, LABELS).encode(TEST.mT), "height and width"),
