@@ -10,6 +10,7 @@ import click
 from threadpoolctl import threadpool_info
 
 from benchmarks import (
+    ablation,
     distances,
     guesses,
     kills,
@@ -17,11 +18,14 @@ from benchmarks import (
     losses,
     overhead,
     plot,
+    record,
     recovery,
+    robust_release,
     solver_races,
     solver_rates,
     solver_release,
     steering,
+    strangers,
     studies,
     throughput,
 )
@@ -45,6 +49,10 @@ PARTS = {
     "repair-usps": lambda data, repeats: recovery.rates(data, "usps"),
     "repair-cbcl": lambda data, repeats: recovery.rates(data, "cbcl"),
     "distances": distances.measure,
+    "record": lambda data, repeats: record.measure(data),
+    "robust": robust_release.measure,
+    "ablation": lambda data, repeats: ablation.measure(data),
+    "strangers": lambda data, repeats: strangers.measure(data),
     "methods": throughput.methods,
     "photos": lambda data, repeats: throughput.photos(repeats),
     "threads": throughput.threads,

@@ -19,7 +19,10 @@ class Uses:
 
 
 def warm_up(uses: Uses = Uses()) -> None:
-    """Fit and match a few tiny images in each of these ways. The default is the paper's study."""
+    """Fit and match a few tiny images in each of these ways. The default is the paper's study.
+
+    Two small kernels of `robust` serve only finely aligned or speckled images, and wait for those.
+    """
     from tasks.factorization.fitting import factorize
     from tasks.recognition.recognizer import Recognizer
 

@@ -19,7 +19,8 @@ THRESHOLD = 0.5
 
 _RUNNERS_UP = 3
 _MANY_CLASSES = 15  # With fewer, the next few are too much like all the others to be a share.
-_LENIENCY = 3  # At the threshold, strangers get in so many times as often as right answers don't.
+_LENIENCY = 3  # The share of strangers admitted is this multiple of that of right answers refused,
+_MOST_ADMITTED = 1 / 8  # and never more than this.
 
 _FOLDS = 5
 _LARGE = 20_000  # After two folds, no more are run once so many images have been trained on.
@@ -124,6 +125,7 @@ def _curve(genuine: np.ndarray, impostors: np.ndarray) -> Calibration | None:
     margins = np.unique(np.concatenate([genuine, impostors]))
     cuts = (margins[:-1] + margins[1:]) / 2
     refused, stopped = (np.searchsorted(np.sort(m), cuts) / len(m) for m in (genuine, impostors))
-    midpoint = cuts[np.abs(_LENIENCY * refused - (1 - stopped)).argmin()]
+    allowed = np.minimum(_LENIENCY * refused, _MOST_ADMITTED)
+    midpoint = cuts[np.abs(allowed - (1 - stopped)).argmin()]
     variance = max((genuine.var() + impostors.var()) / 2, (_LEAST_DEVIATION * gap) ** 2)
     return Calibration(float(gap / variance), float(midpoint))

@@ -19,6 +19,13 @@ def resize(pictures: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return rows @ pictures @ columns.T
 
 
+def moved(pictures: np.ndarray, down: int, across: int) -> np.ndarray:
+    """Move the content by whole pixels, along the last two axes."""
+    for axis, step in (-2, down), (-1, across):
+        pictures = pictures.take(np.arange(pictures.shape[axis]) - step, axis, mode="clip")
+    return pictures
+
+
 def patch_mean(pictures: np.ndarray) -> np.ndarray:
     """Average over 3 by 3 pixels."""
     padded = _padded(pictures)
@@ -30,6 +37,15 @@ def slopes(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the central differences downward and across."""
     padded = _padded(pictures)
     return padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1], padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
+
+
+def curvatures(pictures: np.ndarray) -> np.ndarray:
+    """Return count by 3 by height by width: the second differences down, across and mixed."""
+    padded = _padded(pictures)
+    down = padded[:, 2:, 1:-1] + padded[:, :-2, 1:-1] - 2 * pictures
+    across = padded[:, 1:-1, 2:] + padded[:, 1:-1, :-2] - 2 * pictures
+    slope = padded[:, 2:] - padded[:, :-2]
+    return np.stack([down, across, (slope[:, :, 2:] - slope[:, :, :-2]) / 2], axis=1)
 
 
 def _padded(pictures: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The two inner loops of `robust`."""
+"""The inner loops of elastic matching."""
 
 import numpy as np
 
@@ -9,12 +9,15 @@ _GREY_BOUND = 0.2  # The most that grey levels add, so that new lighting cannot 
 
 
 @kernel
-def mismatch(probes: np.ndarray, features: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+def mismatch(
+    probes: np.ndarray, features: np.ndarray, chosen: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
     """Return how much each 3 by 3 patch of each probe differs from its `chosen` templates.
 
     That is the mean squared difference of features, where the template's patch may move by a
-    pixel, as in an image distortion model. The result is probes by pixels by chosen: templates
-    lie along the innermost axis, so that every loop is one long vector.
+    pixel, as in an image distortion model. The whole template is first moved down and across by
+    its `offsets`. The result is probes by pixels by chosen: templates lie along the innermost
+    axis, so that every loop is one long vector.
     """
     count, channels, height, width = probes.shape
     K = chosen.shape[1]
@@ -29,10 +32,12 @@ def mismatch(probes: np.ndarray, features: np.ndarray, chosen: np.ndarray) -> np
             for y in range(height):
                 ours, theirs = probe[c, y], padded[c, y]
                 for k in range(K):
-                    source = features[chosen[n, k], c, y]
+                    down, across = offsets[n, k, 0], offsets[n, k, 1]
+                    source = features[chosen[n, k], c, min(max(y - down, 0), height - 1)]
                     for x in range(width):
-                        theirs[np.uint64(K + x * K + k)] = source[x]
-                    theirs[k], theirs[run + K + k] = source[0], source[width - 1]
+                        at = np.uint64(min(max(x - across, 0), width - 1))
+                        theirs[np.uint64(K + x * K + k)] = source[at]
+                    theirs[k], theirs[run + K + k] = theirs[K + k], theirs[run + k]
                 for x in range(width):
                     lanes, value = ours[x * K :], probes[n, c, y, x]
                     for k in range(K):
@@ -59,26 +64,30 @@ def mismatch(probes: np.ndarray, features: np.ndarray, chosen: np.ndarray) -> np
 
 
 @kernel
-def most_similar(
-    similarity: np.ndarray, members: np.ndarray, starts: np.ndarray, groups: np.ndarray, size: int
-) -> np.ndarray:
-    """Return the `size` most similar members of each probe's `groups`, best first, padded with −1.
+def best_in_class(values: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """Return the column of each row's largest value in each of `count` classes; ties go first."""
+    result = np.empty((len(values), count), np.intp)
+    for n in range(len(values)):
+        best, row = result[n], values[n]
+        for c in range(count):
+            best[c] = -1
+        for j in range(len(row)):
+            if best[classes[j]] < 0 or row[j] > row[best[classes[j]]]:
+                best[classes[j]] = j
+    return result
 
-    Group g is `members[starts[g] : starts[g + 1]]`. Ties go to the earlier member.
-    """
-    result = np.empty((groups.shape[0], groups.shape[1], size), np.intp)
-    for n in range(groups.shape[0]):
-        for g in range(groups.shape[1]):
-            best, score, held = result[n, g], similarity[n], 0
-            for i in range(size):
-                best[i] = -1
-            for at in range(starts[groups[n, g]], starts[groups[n, g] + 1]):
-                j = members[at]
-                if held < size or score[j] > score[best[size - 1]]:
-                    held = min(held + 1, size)
-                    i = held - 1
-                    while i > 0 and score[j] > score[best[i - 1]]:
-                        best[i] = best[i - 1]
-                        i -= 1
-                    best[i] = j
+
+@kernel
+def largest(values: np.ndarray, size: int) -> np.ndarray:
+    """Return the columns of each row's `size` largest values, largest first; ties go first."""
+    result = np.empty((len(values), size), np.intp)
+    for n in range(len(values)):
+        best, row = result[n], values[n]
+        for j in range(len(row)):
+            if j < size or row[j] > row[best[size - 1]]:
+                i = min(j, size - 1)
+                while i > 0 and row[j] > row[best[i - 1]]:
+                    best[i] = best[i - 1]
+                    i -= 1
+                best[i] = j
     return result

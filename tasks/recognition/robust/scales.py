@@ -1,11 +1,14 @@
-"""The features that `robust` compares, on scales that the training images set."""
+"""The features that elastic matching compares, on scales that the training images set."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from tasks.recognition.batch import Batch
 from tasks.recognition.projection import blocks
 from tasks.recognition.robust.filters import patch_mean, resize, slopes
+from tasks.recognition.robust.sampling import numbered, spread
 
 _PIXELS = 1024  # Larger images are reduced, so a patch and a shift keep their size in the picture.
 _FAINT = 0.01  # Squared slopes below this share of the mean one count as flat.
@@ -34,37 +37,34 @@ class Scales:
     gain: float
 
     @classmethod
-    def measure(cls, images: np.ndarray, classes: np.ndarray) -> "Scales":
-        """Return the scales for training images, whose classes are numbered from 0 without gaps.
+    def measure(cls, train: Batch) -> "Scales":
+        """Return the scales for these training images.
 
         Grey levels weigh as much as the share of their variance that the class explains. Where
         lighting varies within classes that share is small, and edges decide. Noise is smoothed
         away as far as it makes up the slopes.
         """
-        shrink = min((_PIXELS / images[0].size) ** 0.5, 1)
-        shape = tuple(min(max(round(side * shrink), 1), _PIXELS) for side in images.shape[1:])
-        pictures = np.concatenate([resize(images[rows], shape) for rows in blocks(len(images))])
+        shrink = min((_PIXELS / math.prod(train.shape)) ** 0.5, 1)
+        shape = tuple(min(max(round(side * shrink), 1), _PIXELS) for side in train.shape)
+        pictures = np.concatenate([resize(train.block(rows), shape) for rows in blocks(len(train))])
         mean = pictures.mean(axis=0, dtype=float)
-        total, within = _variances(pictures, mean, classes)
+        total, within = _variances(pictures, mean, train.once(numbered))
         share = 1 if within is None else max(1 - within / (total + _TINY), _LEAST_SHARE)
 
-        sample = pictures[:: 1 + len(pictures) // _SAMPLE].astype(float)
+        sample = spread(pictures, _SAMPLE).astype(float)
         energy = 2 * np.square(slopes(sample)).mean() + _TINY
         noise = min(_noise_variance(sample), total if within is None else within)
         grain = min(4 * noise / energy, 1)  # Each of two slopes is a difference of two pixels.
         gain = share / np.sqrt(total + mean.var() + _TINY)
         return cls(shape, *map(float, (grain, (_FAINT + grain) * energy, mean.mean(), gain)))
 
-    def pictures(self, images: np.ndarray) -> np.ndarray:
-        """Return the images reduced and smoothed."""
-        small = resize(images, self.shape)
-        return small + self.smoothing * (patch_mean(small) - small)
-
-    def features(self, pictures: np.ndarray) -> np.ndarray:
+    def features(self, images: np.ndarray) -> np.ndarray:
         """Return count by 3 by height by width: two channels of edges, then the grey level.
 
         Edges are the gradient over its local magnitude, so lighting leaves them nearly unchanged.
         """
+        small = resize(images, self.shape)
+        pictures = small + self.smoothing * (patch_mean(small) - small)
         down, across = slopes(pictures)
         strength = np.sqrt(patch_mean(down**2 + across**2) + self.faint)
         grey = (pictures - self.mean) * self.gain

@@ -1,0 +1,71 @@
+"""What each part of `robust` earns, on the images that its constants were chosen on."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks import record
+from tasks.data.dataset import Dataset
+from tasks.data.sources import Source, load
+from tasks.occlusions.conditions import Occlusion
+from tasks.occlusions.painting import occlude
+from tasks.recognition.distances.robust import robust
+from tasks.recognition.recognizer import Recognizer
+from tasks.recognition.robust import detail, elastic, impulses, scoring
+
+WITHOUT = {
+    "nothing": nullcontext(),
+    "fine detail": patch.object(detail, "_SEPARATION", np.inf),
+    "the test of alignment": patch.object(detail, "_SEPARATION", -np.inf),
+    "single pixels": patch.object(impulses, "_ROUGH", np.inf),
+    "the discount": patch.object(scoring, "_shortfall", lambda evidence: evidence.max() - evidence),
+    "moving templates": patch.object(elastic, "_STEP", 0),
+    "the bound": patch.object(elastic, "_FLAT_BOUND", np.inf),
+    "the vote": patch.object(elastic, "_TEMPERATURE", 0.004),
+    "mosaics": patch.object(elastic, "_MOSAIC_SHARE", 0),
+}
+
+
+class _Case(NamedTuple):
+    column: str
+    data: Dataset
+    train: np.ndarray
+    test: np.ndarray
+    shown: np.ndarray
+
+
+def measure(data_dir: Path | None) -> dict[str, dict[str, float]]:
+    """Return the rates without each part in turn."""
+    cases, figures = list(_cases(data_dir)), {}
+    for part, removed in WITHOUT.items():
+        right: dict[str, list[bool]] = {}
+        with removed:
+            for column, data, train, test, shown in cases:
+                recognizer = Recognizer(None, data.images, data.labels[train], rows=train)
+                found = recognizer.match(shown, [robust])["robust"].label
+                right.setdefault(column, []).extend(data.correct(found, data.labels[test]))
+        figures[f"without {part}"] = {column: float(np.mean(right[column])) for column in right}
+    return figures
+
+
+def _cases(data_dir: Path | None) -> Iterator[_Case]:
+    def covered(data: Dataset, test: np.ndarray, **condition: object) -> np.ndarray:
+        return occlude(data.images[test], Occlusion.parse(condition), 100).images
+
+    data = record.yale_b(data_dir)
+    train, tests = record.first_ten(data)
+    three, four, five = (tests[f"subset{number}"] for number in (3, 4, 5))
+    yield _Case("subset5", data, train, five, data.images[five])
+    yield _Case("block90", data, train, three, covered(data, three, square=0.9, fill="texture"))
+    yield _Case("speckle90", data, train, three, covered(data, three, pixels=0.9, fill="noise"))
+    yield _Case("moved", data, train, four, np.roll(data.images[four], 3, axis=2))
+    for name, share in ("orl", 0.35), ("usps", 0.25):
+        data = load(Source(name), data_dir)
+        for seed in range(100, 106):
+            train, test = data.hold_out(data.split(seed).train, share, seed)
+            for fill in "black", "white":
+                yield _Case(f"{name} {fill}", data, train, test, covered(data, test, fill=fill))

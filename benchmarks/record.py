@@ -1,0 +1,71 @@
+"""The rates and the speed of `robust` on Extended Yale B. STUDY_DATA must hold CroppedYale.zip."""
+
+import time
+from importlib.resources import files
+from pathlib import Path
+
+import click
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from study.config.loading import load as load_config
+from tasks.data.dataset import Dataset
+from tasks.data.sources import load
+from tasks.occlusions.conditions import Occlusion
+from tasks.occlusions.painting import occlude
+from tasks.recognition.distances.robust import robust
+from tasks.recognition.recognizer import Recognizer
+
+DEVELOPED_ON = 10
+"""So many of the first people were used to choose the constants."""
+
+PHOTOGRAPHS = {
+    "texture": "texture",
+    "china": str(files("sklearn") / "datasets/images/china.jpg"),
+    "flower": str(files("sklearn") / "datasets/images/flower.jpg"),
+    "portrait": str(files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg"),
+}
+BLOCKS = [("subset5", 0.3), *(("subset3", share) for share in (0.6, 0.7, 0.8, 0.9))]
+
+
+def yale_b(data_dir: Path | None) -> Dataset:
+    """Load the dataset of the shipped study."""
+    if data_dir is None:
+        raise click.UsageError("set STUDY_DATA to a folder that holds CroppedYale.zip")
+    config = load_config("yaleb", [f"dataset.path={data_dir / 'CroppedYale.zip'}"])
+    return load(*config.sources.values())
+
+
+def first_ten(data: Dataset) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the training images and the test sets of the people that were used in development."""
+    used, train = data.labels < DEVELOPED_ON, data.split(0).train
+    return train[used[train]], {name: test[used[test]] for name, test in data.test_sets(0).items()}
+
+
+def measure(data_dir: Path | None) -> dict[str, dict[str, float]]:
+    """Return each row's rate for all 38 people and for the last 28, among all 38, and its time."""
+    data = yale_b(data_dir)
+    train, tests = data.split(0).train, data.test_sets(0)
+    recognizer = Recognizer(None, data.images[train], data.labels[train])
+    rows: dict[str, tuple[str, dict | None]] = {name: (name, None) for name in tests}
+    for name, share in BLOCKS:
+        for picture, fill in PHOTOGRAPHS.items():
+            rows[f"{name}, {picture} over {share:.0%}"] = name, {"square": share, "fill": fill}
+    for share in 0.8, 0.9:
+        rows[f"subset3, {share:.0%} random"] = "subset3", {"pixels": share, "fill": "noise"}
+
+    figures = {}
+    with threadpool_limits(1):
+        for row, (name, condition) in rows.items():
+            images, labels = data.images[tests[name]], data.labels[tests[name]]
+            if condition:
+                images = occlude(images, Occlusion.parse(condition), 0).images
+            recognizer.match(images[:1], [robust])  # This builds the gallery and the kernels.
+            start = time.perf_counter()
+            right = recognizer.match(images, [robust])["robust"].label == labels
+            figures[row] = {
+                "all_38": float(right.mean()),
+                "other_28": float(right[labels >= DEVELOPED_ON].mean()),
+                "ms_per_image": 1000 * (time.perf_counter() - start) / len(images),
+            }
+    return figures
