@@ -9,6 +9,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks import record
+from benchmarks.solver_rates import yale
 from tasks.data.dataset import Dataset
 from tasks.data.sources import Source, load
 from tasks.occlusions.conditions import Occlusion
@@ -56,7 +57,7 @@ def _cases(data_dir: Path | None) -> Iterator[_Case]:
     def covered(data: Dataset, test: np.ndarray, **condition: object) -> np.ndarray:
         return occlude(data.images[test], Occlusion.parse(condition), 100).images
 
-    data = record.yale_b(data_dir)
+    data = yale(data_dir)
     train, tests = record.first_ten(data)
     three, four, five = (tests[f"subset{number}"] for number in (3, 4, 5))
     yield _Case("subset5", data, train, five, data.images[five])

@@ -4,13 +4,11 @@ import time
 from importlib.resources import files
 from pathlib import Path
 
-import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from study.config.loading import load as load_config
+from benchmarks.solver_rates import yale
 from tasks.data.dataset import Dataset
-from tasks.data.sources import load
 from tasks.occlusions.conditions import Occlusion
 from tasks.occlusions.painting import occlude
 from tasks.recognition.distances.robust import robust
@@ -28,14 +26,6 @@ PHOTOGRAPHS = {
 BLOCKS = [("subset5", 0.3), *(("subset3", share) for share in (0.6, 0.7, 0.8, 0.9))]
 
 
-def yale_b(data_dir: Path | None) -> Dataset:
-    """Load the dataset of the shipped study."""
-    if data_dir is None:
-        raise click.UsageError("set STUDY_DATA to a folder that holds CroppedYale.zip")
-    config = load_config("yaleb", [f"dataset.path={data_dir / 'CroppedYale.zip'}"])
-    return load(*config.sources.values())
-
-
 def first_ten(data: Dataset) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return the training images and the test sets of the people that were used in development."""
     used, train = data.labels < DEVELOPED_ON, data.split(0).train
@@ -44,7 +34,7 @@ def first_ten(data: Dataset) -> tuple[np.ndarray, dict[str, np.ndarray]]:
 
 def measure(data_dir: Path | None) -> dict[str, dict[str, float]]:
     """Return each row's rate for all 38 people and for the last 28, among all 38, and its time."""
-    data = yale_b(data_dir)
+    data = yale(data_dir)
     train, tests = data.split(0).train, data.test_sets(0)
     recognizer = Recognizer(None, data.images[train], data.labels[train])
     rows: dict[str, tuple[str, dict | None]] = {name: (name, None) for name in tests}

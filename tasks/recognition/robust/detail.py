@@ -65,7 +65,9 @@ class Textures:
     def trust(self, image: np.ndarray, label: int) -> np.ndarray:
         """Return how clearly the image agrees with a class at each pixel, from 0 to 1."""
         cells = self._cells(image, slice(label, label + 1))
-        clear = np.minimum(cells, _regions(cells)) / _CHANCE - 1
+        regions = _regions(cells)
+        half = max(float(np.median(regions)) / 2, _CHANCE)  # Trust is full at twice this.
+        clear = np.minimum(cells, regions) / half - 1
         covered = resize(clear.clip(0, 1), [side - side % _CELL for side in self.shape]) ** 2
         whole = np.pad(covered, [(0, 0), *((0, side % _CELL) for side in self.shape)], "edge")
         return resize(whole, image.shape)[0]

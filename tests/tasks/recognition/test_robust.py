@@ -3,6 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter, shift, uniform_filter
 
 from benchmarks import record
+from benchmarks.solver_rates import yale
 from tasks.data.sources import Source, load
 from tasks.methods.catalogue import distances
 from tasks.occlusions.conditions import FILLS, Occlusion
@@ -227,7 +228,7 @@ def test_occluded_validation_images_do_nearly_as_well_as_clean_ones(name, data_d
 def test_recognises_the_first_ten_people_of_extended_yale_b(data_dir):
     if not (data_dir / "CroppedYale.zip").exists():
         pytest.skip("put CroppedYale.zip in STUDY_DATA")
-    data = record.yale_b(data_dir)
+    data = yale(data_dir)
     train, tests = record.first_ten(data)
     recognizer = Recognizer(None, data.images[train], data.labels[train])
     for name, condition, least in [
