@@ -4,6 +4,7 @@ import inspect
 import json
 import sys
 import time
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ def main() -> None:
     results = []
     for file, count, settings in json.load(sys.stdin):
         images = np.load(file)
-        V, chosen = images.reshape(len(images), -1).T, {"columns": np.arange(count)}
+        V = images.reshape(len(images), -1).T
+        chosen: dict[str, Any] = {"columns": np.arange(count)}
         if "columns" not in inspect.signature(factorize).parameters:
             V, chosen = V[:, :count], {}
         factorize(V[:50, :50], "nmfsc", 5, s_w=0.5, max_iter=2)  # Loads the kernels.

@@ -66,7 +66,7 @@ class _Ground:
         lengths = np.linalg.norm(centred, axis=0)
         varied = lengths > 1e-6 * np.linalg.norm(W, axis=0)  # A flat image lies at the origin.
         centred = np.divide(centred, lengths, out=np.zeros_like(centred), where=varied)
-        self._points = np.linalg.qr(centred, mode="r").T
+        self._points = np.transpose(np.linalg.qr(centred, mode="r"))
         self.cost = cdist(self._points, self._points)
         self.nearest = np.argsort(self.cost, axis=1)
         self._radii = np.sort(self.cost, axis=1)[:, :2].max(axis=1) / 2
