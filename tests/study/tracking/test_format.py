@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 
+import study
 from study import export, report
 from study.tracking import database
 from tasks import Model
@@ -69,4 +70,89 @@ def test_format_1_gives_its_report_and_its_model(invoke, out, tmp_path):
     assert table.to_numpy().tolist() == [["t1", "search", 0.6, 0.75], ["t2", "best", 0.6, 0.75]]
     assert "0.750" in (out / "old" / "report.html").read_text(encoding="utf-8")
     invoke(export, "old", tmp_path / "model.npz", "--out", out)
+    assert Model.load(tmp_path / "model.npz").predict([[[0, 1], [0, 0.9]]])[0].label == "right"
+
+
+def write_format_2(out):
+    """One trial in a database that was given by its address, with its private files kept back."""
+    out.mkdir()
+    database.prepare(out, create=True)
+    mlflow, home, private = support.client(out), out / "lab", out / "mlartifacts" / "private"
+    tags = {"study.format": "2", "study.launch.ab12": '{"time": 1.5, "user": "ada"}'}
+    experiment = mlflow.create_experiment("two", home.as_uri(), tags)
+    facts = {"key": "d1", "digest": "d", "shape": [2, 2], "classes": 2, "train": 4, "redrawn": True}
+    facts |= {"test": {"clean": 4, "hid": 4}, "chance": {"clean": 0.5, "hid": 0.5}}
+    facts |= {"validation": 0, "tolerance": 0, "credit": "", "note": ""}
+    clean = {"description": "none", "set": "", "occlusion": "clean", "fill": None}
+    clean |= {"sweep": None, "level": None}
+    spec = {"shape": "rectangles", "values": [["count", 2], ["side", [0.1, 0.5]]], "fill": "black"}
+    spec |= {"description": "two", "level": None, "sweep": None, "picture_hash": None}
+    plan = {
+        "id": "ab12",
+        "planned": 1,
+        "grid": ["t1"],
+        "cells": {},
+        "points": {},
+        "datasets": {"bars": facts},
+        "distances": ["euclidean"],
+        "scoring": {"euclidean": {}},
+        "measures": {"rr": False},
+        "conditions": {"clean": clean, "hid": clean | {"occlusion": "hid", "fill": "black"}},
+        "occlusions": {"hid": spec},
+        "objective": ["val", "rr", "hid", "euclidean"],
+        "test_set": "",
+        "report": "standard",
+        "fills": {},
+        "plugins": [],
+    }
+    (home / "study/launches/ab12").mkdir(parents=True)
+    (home / "study/launches/ab12/plan.json").write_text(json.dumps(plan))
+
+    labels = np.arange(8) % 2
+    images = np.float32([[[1, 0], [1, 0]], [[0, 1], [0, 1]]])[labels]
+    images *= np.linspace(0.5, 1, 8, dtype=np.float32)[:, None, None]
+    header = {"classes": ["left", "right"], "names": list("abcdefgh"), "test_share": 0.5}
+    header |= {"sample": None, "tolerance": 0, "credit": "", "note": ""}
+    header = json.dumps(header | {"arrays": ["images", "labels"]}).encode()
+    marks = {"format": "nmf-study dataset", "format_version": 1, "header": header}
+    (private / "study/datasets").mkdir(parents=True)
+    np.savez(private / "study/datasets/d1.npz", images=images, labels=labels, **marks)
+
+    run = mlflow.create_run(experiment, tags={"study.trial": "t1", "node": "n"}).info.run_id
+    (public := home / run / "artifacts").mkdir(parents=True)
+    (kept := private / run).mkdir()
+    np.save(kept / "basis.npy", images[:2].reshape(2, 4).T)
+    np.savez(kept / "codes.npz", H=np.eye(2, 4, dtype=np.float32))
+    fitted = {"error": 0.1, "iterations": 9, "converged": 1, "fit_seconds": 0.5}
+    scores = [["s1", "test", "clean", "euclidean", 4], ["s2", "test", "hid", "euclidean", 4]]
+    header = {"metrics": fitted, "curve": [[1, 0.5], [9, 0.1]], "scores": scores}
+    given = [0, 1, 0, 1, 0, 1, 0, 0]
+    table = np.int8([[4, 5, 6, 7] * 2, [0, 1] * 4, given, given])  # Image, truth, label, match.
+    np.savez(
+        public / "details.npz", header=json.dumps(header).encode(), train=range(4), labels=table
+    )
+    axes = {"dataset": "bars", "algorithm": "nmf", "r": 2, "seed": 0, "projection": "orthogonal"}
+    description = {"stage": "grid", "cell": None, "number": None, "axes": axes, "data": "d1"}
+    description |= {"launch": "ab12", "fit": "f1"}
+    for key, folder in {"files": public, "private": kept}.items():
+        description[key] = {file.name: file.stat().st_size for file in folder.iterdir()}
+    mlflow.set_tag(run, "study.description", json.dumps(description))
+    rates = {"rr/clean/euclidean": 1, "rr/hid/euclidean": 0.75}
+    for name, value in {**fitted, **rates, "seconds": 1}.items():
+        mlflow.log_metric(run, name, value)
+    mlflow.set_terminated(run)
+
+
+def test_format_2_gives_its_report_its_labels_and_its_model(invoke, out, tmp_path):
+    write_format_2(out)
+    where = "--out", out, "--tracking-uri", database.uri(out / "mlflow.db")
+    invoke(report, "two", *where)
+    table = support.table(out, "two")[["trial", "r", "rr/hid/euclidean"]]
+    assert table.to_numpy().tolist() == [["t1", 2, 0.75]]
+    assert "0.750" in (out / "two" / "report.html").read_text(encoding="utf-8")
+    results = study.load("two", out=out, tracking_uri=where[-1])
+    missed = results.predictions("t1").query("truth != label")
+    assert missed[["image", "condition", "label"]].to_numpy().tolist() == [["h", "hid", "left"]]
+    assert results.fit("t1").H.tolist() == np.eye(2, 4).tolist()
+    invoke(export, "two", tmp_path / "model.npz", *where)
     assert Model.load(tmp_path / "model.npz").predict([[[0, 1], [0, 0.9]]])[0].label == "right"
