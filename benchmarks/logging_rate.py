@@ -7,11 +7,8 @@ that makes each round trip 20 ms longer.
 """
 
 import asyncio
-import os
 import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -22,9 +19,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks import overhead, released
+from benchmarks import commands, overhead, released
 from study.system.packages import ROOT
-from study.tracking import database, isolation
+from study.tracking import database
 from study.tracking.server import HOST, serve
 
 ROUND_TRIP_SECONDS = 0.02
@@ -38,7 +35,7 @@ def embedded(repeats: int, trials: int = 400) -> dict[str, float]:
     return _compare(rate, repeats)
 
 
-def served(repeats: int, trials: int = 100) -> dict[str, float]:
+def served(repeats: int, trials: int = 80) -> dict[str, float]:
     """`server_busy` is the share of the time for which the server's one process was computing."""
     with tempfile.TemporaryDirectory() as name:
         home, busy = Path(name), []
@@ -48,8 +45,7 @@ def served(repeats: int, trials: int = 100) -> dict[str, float]:
             with _relay(server.port) as url, _load(server.process.pid) as load:
 
                 def rate(code: Path, folder: Path) -> float:
-                    arguments = f"name={folder.name}", "--tracking-uri", url
-                    first, last = _launch(code, folder, trials, home, *arguments)
+                    first, last = _launch(code, folder, trials, home, "--tracking-uri", url)
                     if code == ROOT:
                         busy.append(load(first, last))
                     return (trials - 1) / (last - first)
@@ -71,18 +67,12 @@ def _compare(rate: Callable[[Path, Path], float], repeats: int) -> dict[str, flo
 
 def _launch(code: Path, folder: Path, trials: int, store: Path, *extra: str) -> tuple[float, float]:
     """Return when the first and the last trial's files arrived under `store`."""
-    study = *overhead.SETTINGS, "r=4", overhead.PAPER_DISTANCES, overhead.tiny_dataset(folder)
+    idle = f"plugins={commands.IDLE}", "algorithm=idle", f"name={folder.name}", "grid=[{}]"
+    study = *idle, "r=4", overhead.PAPER_DISTANCES, overhead.tiny_dataset(folder)
     values = f"a={np.linspace(0, 1, trials).round(6).tolist()}", "b=0"
-    command = [sys.executable, "-m", "study.launch", *study, *values, *extra]
-    variables = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"}
     earlier = set(store.rglob("details.npz"))
-    subprocess.run(
-        [*command, "--workers", "1", "--out", folder / "out"],
-        cwd=code,
-        env=variables | isolation.QUIET | {"PYTHONPATH": str(code)},
-        stdout=subprocess.DEVNULL,
-        check=True,
-    )
+    options = "--workers", 1, "--out", folder / "out"
+    commands.run("launch", *study, *values, *extra, *options, root=code, MLFLOW_TRACKING_URI="")
     times = [file.stat().st_mtime for file in set(store.rglob("details.npz")) - earlier]
     if len(times) != trials:
         raise RuntimeError(f"{len(times)} of {trials} trials reached the store")

@@ -38,6 +38,8 @@ def require_current(uri: str, *, create: bool) -> None:
         url = sqlalchemy.make_url(uri)
     except ValueError:
         raise InputError(f"{where} is not a database's address: its port is no number") from None
+    if "@" in (url.host or ""):  # The driver would look up the password's end as a host.
+        raise InputError(f"{where} has an @ in its password; write it as %40")
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
         tables, revision = [], None  # Looking would create the file.
     else:

@@ -77,6 +77,14 @@ def test_the_link_opens_on_charts_of_every_trial(page, link, quick_study):
         page.locator(".parcoords").first.get_by_text(label, exact=True).wait_for()
 
 
+def test_overriding_the_saved_view_keeps_the_charts_over_a_reload(page, link):
+    page.goto(link)
+    page.get_by_role("button", name="Override saved view").click()
+    page.get_by_text("Your saved view was overridden").wait_for()
+    page.reload()
+    page.wait_for_function(PLOTTED, arg=["r", "rr/occluded/euclidean"])
+
+
 def test_two_runs_can_be_compared(page, link, quick_study):
     page.goto(link)
     for row in (0, 1):

@@ -83,6 +83,7 @@ def test_an_older_database_at_an_address_is_never_migrated(theirs, launch, out):
 def test_a_database_that_is_missing_or_not_mlflows_is_left_so(launch, invoke, out, tmp_path):
     uri = database.uri(path := tmp_path / "notes.db")
     assert "no MLflow store" in invoke(report, "--out", out, "--tracking-uri", uri, status=2)
+    assert "2 to run" in launch("--tracking-uri", uri, "--dry-run")
     assert not path.exists()
     sql(path, "CREATE TABLE notes (text)")
     assert "not an MLflow database" in launch("--tracking-uri", uri, status=2)

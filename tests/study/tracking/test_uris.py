@@ -59,3 +59,9 @@ def test_a_missing_database_driver_is_named(launch, monkeypatch):
     said = launch("--tracking-uri", "mysql+pymysql://127.0.0.1:9/db?password=hunter2", status=2)
     assert "pip install pymysql" in said
     assert "hunter2" not in said
+
+
+def test_half_a_password_is_not_taken_for_a_host(launch, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymysql", None)
+    said = launch("--tracking-uri", "mysql+pymysql://me:hunter@two@127.0.0.1:9/db", status=2)
+    assert "me:***@127.0.0.1:9/db has an @ in its password" in said
