@@ -1,7 +1,7 @@
 """What each part of `robust` earns, on the images that its constants were chosen on."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -18,7 +18,7 @@ from tasks.recognition.distances.robust import robust
 from tasks.recognition.recognizer import Recognizer
 from tasks.recognition.robust import detail, elastic, impulses, scoring
 
-WITHOUT = {
+WITHOUT: dict[str, AbstractContextManager] = {
     "nothing": nullcontext(),
     "fine detail": patch.object(detail, "_SEPARATION", np.inf),
     "the test of alignment": patch.object(detail, "_SEPARATION", -np.inf),

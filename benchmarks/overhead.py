@@ -6,6 +6,7 @@ of its own in their place. A trial's cost is the time from the first run's end t
 divided by the runs between them, so start-up counts on neither side.
 """
 
+import logging
 import multiprocessing
 import os
 import sqlite3
@@ -86,7 +87,7 @@ def _tune(folder: Path) -> None:
         from ray.air.integrations.mlflow import MLflowLoggerCallback
         from ray.tune.search.optuna import OptunaSearch
 
-        ray.init(**options, logging_level="CRITICAL", log_to_driver=False)
+        ray.init(**options, logging_level=logging.CRITICAL, log_to_driver=False)
         stack.callback(ray.shutdown)
 
         def trial(config: dict[str, Any]) -> dict[str, float]:

@@ -14,7 +14,7 @@ from tasks.data.sources import Source, load
 from tasks.occlusions.conditions import Occlusion
 from tasks.occlusions.painting import occlude
 
-CONDITIONS = {
+CONDITIONS: dict[str, dict[str, Any]] = {
     **{fill: {"fill": fill} for fill in ("black", "white", "gray", "noise", "texture")},
     "square40": {"square": 0.4, "fill": "texture"},
 }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,9 @@ def warm_up(uses: Uses = Uses()) -> None:
     for name, loss in product(uses.algorithms, uses.losses):
         if algorithm := catalogue.algorithms().get(name):
             wanted = {"s_w": 0.5, "max_iter": 5, "loss": loss}
-            given = {key: value for key, value in wanted.items() if key in algorithm.parameters}
+            given: dict[str, Any] = {
+                key: value for key, value in wanted.items() if key in algorithm.parameters
+            }
             mask = V > 0.9 if given.get("loss") == "masked" else None
             factorize(V, name, r=2, image_shape=(8, 8), mask=mask, **given)
 

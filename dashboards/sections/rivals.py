@@ -92,8 +92,9 @@ def _family(pairs: Pairs) -> list[dict[str, Any]]:
         "splits": [c.splits for _, c in made],
     }
     for over, outcomes in tests.items():
-        taken = [(row, *test) for row, test in zip(rows, outcomes, strict=True) if test]
-        for (row, interval, p), adjusted in zip(taken, holm([p for *_, p in taken]), strict=True):
+        taken = [(row, test) for row, test in zip(rows, outcomes, strict=True) if test]
+        holms = holm([p for _, (_, p) in taken])
+        for (row, (interval, p)), adjusted in zip(taken, holms, strict=True):
             row |= {f"low over {over}": interval.low, f"high over {over}": interval.high}
             row |= {f"p over {over}": p, f"p over {over} (Holm)": adjusted}
     return rows

@@ -8,6 +8,7 @@ import math
 import sqlite3
 import sys
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
@@ -91,6 +92,8 @@ class BulkRuns:
 
     def _read(self) -> list[StoredRun]:
         ours = "experiment_id = ? AND lifecycle_stage = 'active'"
+        tags: dict[str, dict[str, str]] = defaultdict(dict)
+        metrics: dict[str, dict[str, float]] = defaultdict(dict)
         with self._transaction("DEFERRED") as store:
 
             def select(columns: str, table: str = "") -> sqlite3.Cursor:
@@ -99,15 +102,15 @@ class BulkRuns:
                     f"SELECT run_uuid, {columns} FROM {source} WHERE {ours}", [self._experiment]
                 )
 
-            runs = {
-                id: (facts, {}, {}) for id, *facts in select("artifact_uri, status, start_time")
-            }
+            runs = [
+                StoredRun(id, uri, status, start, tags[id], metrics[id])
+                for id, uri, status, start in select("artifact_uri, status, start_time")
+            ]
             for id, key, value in select("key, value", "tags"):
-                runs[id][1][key] = value
+                tags[id][key] = value
             for id, key, value, is_nan in select("key, value, is_nan", "latest_metrics"):
-                runs[id][2][sys.intern(key)] = math.nan if is_nan else value
-        found = [StoredRun(id, *facts, tags, values) for id, (facts, tags, values) in runs.items()]
-        return sorted(found, key=lambda run: (-(run.start or 0), run.id))
+                metrics[id][sys.intern(key)] = math.nan if is_nan else value
+        return sorted(runs, key=lambda run: (-(run.start or 0), run.id))
 
     def _write(self, rows: dict[str, list[Row]]) -> None:
         with self._transaction("IMMEDIATE") as store:

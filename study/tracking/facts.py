@@ -23,7 +23,8 @@ def describe_launch(plan: Plan, design: Design) -> Launch:
     config = plan.config
     seed = plan.first_seed
     searched = {cell.axes["dataset"] for cell in plan.cells}
-    datasets, conditions = {}, {}
+    datasets: dict[str, DatasetFacts] = {}
+    conditions: dict[str, Condition] = {}
     for name, dataset in design.datasets.items():
         # Renaming files or classes changes no rate, but it does change a model's labels.
         key = digest(dataset.digest, dataset.classes, dataset.names, dataset.scale)

@@ -42,7 +42,8 @@ def history(store: Store) -> list[Started]:
         if key.startswith(LAUNCH_TAG)
     ]
     if store.files.holds(format_1.MANIFEST):
-        started.append(Started(format_1.LAUNCH, store.experiment.creation_time / 1000, ""))
+        created = store.experiment.creation_time or 0
+        started.append(Started(format_1.LAUNCH, created / 1000, ""))
     return sorted(started, key=lambda launch: -launch.time)
 
 

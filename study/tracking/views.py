@@ -81,7 +81,7 @@ def links(server: str, experiment: str, tags: Mapping[str, str], launch: str) ->
             lines.append(f"  ({_shortfall(view['trials'])})")
     if not lines:
         return [charts + _FORMAT_1_VIEW if _PREFIX + _FORMAT_1_VIEW in tags else page]
-    return [*lines, 'MLflow drops these charts on Reload or Back, unless you "Override saved view".']
+    return [*lines, 'Reload or Back drops these charts, unless you press "Override saved view".']
 
 
 def _shortfall(trials: int) -> str:

@@ -13,6 +13,4 @@ def explain(recognizer: Recognizer, images: np.ndarray) -> tuple[Matches, np.nda
         matches, _ = recognizer.weigh(test, robust)
         found.label[rows], found.index[rows], found.distance[rows] = matches
         trust[rows] = trusted(test, recognizer.train)
-        if test.trust is not None:  # What a repair replaced looks sound by now.
-            trust[rows] *= test.trust
     return found, trust

@@ -95,7 +95,9 @@ def test_it_says_how_to_pick(launch, invoke, out, photos, tmp_path):
     assert "(digits, photos); pick one with --dataset" in refusal()
     assert "did you mean 'photos'" in refusal("--dataset", "fotos")
     assert "has no run 0123" in refusal("--run", "0123")
-    assert "choose from euclidean, riemannian" in refusal("--distance", "arc", "--dataset", "photos")
+    assert "choose from euclidean, riemannian" in refusal(
+        "--distance", "arc", "--dataset", "photos"
+    )
     assert not (tmp_path / "model.npz").exists()
 
     np.savez(precious := tmp_path / "images.npz", images=[1])

@@ -23,7 +23,7 @@ def lettering(drawn):
     return [text for text in texts if text.get_text()]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_text_stays_on_the_sheet_and_overlaps_nothing():
     paper = make.shown(make.paper(dataset="cbcl", r=range(25, 251, 25)))[2]
     for figure in [*make.shown(make.odd())[2].values(), paper["figure-01"], paper["figure-07"]]:

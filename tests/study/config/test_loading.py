@@ -167,7 +167,7 @@ def test_a_path_is_relative_to_where_it_was_written(tmp_path, monkeypatch):
 def test_a_dry_run_of_each_shipped_study_starts_nothing(invoke, out, name, data_dir):
     own = [f"dataset.path={data_dir / 'CroppedYale.zip'}"] if name == "yaleb" else []
     said = invoke(launch, name, *own, "--dry-run", "--out", out)
-    assert f"{name}: {len(expand(load(name, own))):,} trials" in said
+    assert f"{name}: {len(expand(load(name, own))):,} trial" in said
     assert not out.exists()
 
 

@@ -13,7 +13,8 @@ def test_a_logged_model_has_its_name_params_and_rates(launch, invoke, out, tmp_p
         said = invoke(export, "small", tmp_path / "model.npz", *options)
         model = mlflow.get_logged_model(said.partition("models:/")[2].split()[0])
         assert (model.name, model.status) == ("faulty-riemannian-digits-small", "READY")
-        assert {"r": "3", "distance": "riemannian", "gallery": gallery}.items() < model.params.items()
+        expected = {"r": "3", "distance": "riemannian", "gallery": gallery}
+        assert expected.items() < model.params.items()
         rates = {f"rr/{name}/riemannian" for name in ("clean", "occluded") if gallery == "train"}
         assert {point.key for point in model.metrics or []} == rates
         for point in model.metrics or []:
