@@ -14,8 +14,10 @@ from tasks.occlusions.painting import occlude
 from tasks.recognition.distances.robust import robust
 from tasks.recognition.recognizer import Recognizer
 
-DEVELOPED_ON = 10
-"""So many of the first people were used to choose the constants."""
+FIRST_TEN = range(1, 11)
+"""The people on whom the constants were chosen."""
+ALSO_SEEN = (17, 18, 19, 20, 23, 26, 27, 34)
+"""Those whose rates were looked at too, while some of them were."""
 
 PHOTOGRAPHS = {
     "texture": "texture",
@@ -28,12 +30,12 @@ BLOCKS = [("subset5", 0.3), *(("subset3", share) for share in (0.6, 0.7, 0.8, 0.
 
 def first_ten(data: Dataset) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return the training images and the test sets of the people that were used in development."""
-    used, train = data.labels < DEVELOPED_ON, data.split(0).train
+    used, train = np.isin(_people(data), FIRST_TEN), data.split(0).train
     return train[used[train]], {name: test[used[test]] for name, test in data.test_sets(0).items()}
 
 
 def measure(data_dir: Path | None) -> dict[str, dict[str, float]]:
-    """Return each row's rate for all 38 people and for the last 28, among all 38, and its time."""
+    """Return each row's time, and its rate for some of the people, always among all 38."""
     data = yale(data_dir)
     train, tests = data.split(0).train, data.test_sets(0)
     recognizer = Recognizer(None, data.images[train], data.labels[train])
@@ -53,9 +55,16 @@ def measure(data_dir: Path | None) -> dict[str, dict[str, float]]:
             recognizer.match(images[:1], [robust])  # This builds the gallery and the kernels.
             start = time.perf_counter()
             right = recognizer.match(images, [robust])["robust"].label == labels
+            people = _people(data)[tests[name]]
             figures[row] = {
                 "all_38": float(right.mean()),
-                "other_28": float(right[labels >= DEVELOPED_ON].mean()),
+                "other_28": float(right[~np.isin(people, FIRST_TEN)].mean()),
+                "unseen_20": float(right[~np.isin(people, [*FIRST_TEN, *ALSO_SEEN])].mean()),
                 "ms_per_image": 1000 * (time.perf_counter() - start) / len(images),
             }
     return figures
+
+
+def _people(data: Dataset) -> np.ndarray:
+    """Return the number in each image's file name. Labels are in another order."""
+    return np.array(data.classes, int)[data.labels]

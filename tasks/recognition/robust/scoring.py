@@ -51,4 +51,4 @@ def _shortfall(evidence: np.ndarray) -> np.ndarray:
     behind = evidence.max() - evidence
     if not behind.any():
         return behind
-    return behind * (np.partition(behind, 1)[1] / behind.max()) ** 2
+    return behind * np.partition(behind, 1)[1] / behind.max()
