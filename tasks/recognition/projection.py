@@ -134,9 +134,10 @@ class Basis:
 
 
 def product(X: np.ndarray, A: np.ndarray) -> np.ndarray:
-    """Return X @ A in A's precision, with each row independent of the others to the last bit.
+    """Return X @ A in A's precision, with each row independent of the others' values and number.
 
     BLAS picks its order of summation by the operands' shapes, so it is always given the same ones.
+    In float32 some kernels still let a row's place decide its last bit.
     """
     result = np.empty((len(X), A.shape[1]), A.dtype)
     padded = np.zeros((BLOCK, len(A)), A.dtype)

@@ -15,7 +15,7 @@ from tasks.factorization.trust import (
     spatial,
 )
 
-_BLOCK = 16
+_BLOCK = 8  # In a taller block, the float32 kernels for AVX2 round a row according to its place.
 _SAMPLE = 256  # The training images that the noise is measured on.
 _ROUNDS, _ANNEALED = 14, 9  # Rounds of trust and codes, and those in which the noise narrows.
 _OUTLINE = 10.0  # Lower than a fit's: a sound region that is replaced from W loses little.

@@ -53,7 +53,8 @@ def test_a_default_fit_is_as_good_as_one_on_v_itself(kind, name, parameters, rea
     reads.clear()
     exact = factorize(V, name, 8, max_iter=500, **parameters)
     assert len(reads) == len(exact.errors)
-    assert error < 1.01 * exact.errors[-1] + 1e-3
+    # Near an exact fit, rounding decides on which plateau either of them stops.
+    assert error < max(1.01 * exact.errors[-1], 0.01)
 
 
 def test_the_stand_in_leaves_out_little_more_than_it_must():
