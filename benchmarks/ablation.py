@@ -21,11 +21,13 @@ from tasks.recognition.robust import detail, elastic, impulses, scoring
 WITHOUT: dict[str, AbstractContextManager] = {
     "nothing": nullcontext(),
     "fine detail": patch.object(detail, "_SEPARATION", np.inf),
+    "its half size": patch.object(detail, "_COARSE_WEIGHT", 0),
+    "its moves": patch.object(detail, "_STEP", 0),
     "the test of alignment": patch.object(detail, "_SEPARATION", -np.inf),
     "single pixels": patch.object(impulses, "_ROUGH", np.inf),
     "the discount": patch.object(scoring, "_shortfall", lambda evidence: evidence.max() - evidence),
     "moving templates": patch.object(elastic, "_STEP", 0),
-    "the bound": patch.object(elastic, "_FLAT_BOUND", np.inf),
+    "the bound": patch.multiple(elastic, _FLAT_BOUND=np.inf, _HIGHEST_BOUND=np.inf),
     "the vote": patch.object(elastic, "_TEMPERATURE", 0.004),
     "mosaics": patch.object(elastic, "_MOSAIC_SHARE", 0),
 }
@@ -60,9 +62,12 @@ def _cases(data_dir: Path | None) -> Iterator[_Case]:
     data = yale(data_dir)
     train, tests = record.first_ten(data)
     three, four, five = (tests[f"subset{number}"] for number in (3, 4, 5))
-    yield _Case("subset5", data, train, five, data.images[five])
+    grain = np.random.default_rng(0).normal(0, 0.4, data.images[five].shape)
+    dark = np.rint(0.15 * 255 * data.images[five] + grain).clip(0) / 255
+    yield _Case("darkened", data, train, five, dark)
     yield _Case("block90", data, train, three, covered(data, three, square=0.9, fill="texture"))
     yield _Case("speckle90", data, train, three, covered(data, three, pixels=0.9, fill="noise"))
+    yield _Case("speckle50", data, train, four, covered(data, four, pixels=0.5, fill="noise"))
     yield _Case("moved", data, train, four, np.roll(data.images[four], 3, axis=2))
     for name, share in ("orl", 0.35), ("usps", 0.25):
         data = load(Source(name), data_dir)

@@ -19,8 +19,8 @@ THRESHOLD = 0.5
 
 _RUNNERS_UP = 3
 _MANY_CLASSES = 15  # With fewer, the next few are too much like all the others to be a share.
-_LENIENCY = 3  # The share of strangers admitted is this multiple of that of right answers refused,
-_MOST_ADMITTED = 1 / 8  # and never more than this.
+# The share of strangers admitted is a multiple of that of right answers refused, up to a limit.
+_LENIENCY, _MOST_ADMITTED = 1.5, 1 / 8
 
 _FOLDS = 5
 _LARGE = 20_000  # After two folds, no more are run once so many images have been trained on.

@@ -19,7 +19,8 @@ from tasks.recognition.robust.scales import Scales
 
 # Features have no unit, so these hold for every set of images.
 _TOLERANCE = 0.2  # c, the mismatch that is expected of a good match.
-_FLAT_BOUND = 0.03  # The bound on a mismatch is this, plus the energy of the image's edges.
+_FLAT_BOUND = 0.03  # The bound on a mismatch is this, plus the energy of the image's edges,
+_HIGHEST_BOUND = 0.72  # up to this. An occluder's outline is an edge too.
 _EXPLAINED = 0.6  # In a map of trust, a patch whose mismatch is greater counts as hidden.
 _TEMPERATURE = 0.02  # Templates within about this cost of the best one add to their class's vote.
 _CHANNEL_WEIGHTS = np.array([1, 1, 0.1], np.float32)[:, None, None]  # Occlusion upsets edges least.
@@ -118,7 +119,7 @@ class Templates:
 def _bound(features: np.ndarray) -> np.ndarray:
     """Return the mismatch at which each patch counts as occluded, as images by pixels by 1."""
     edges = patch_mean(features[:, 0] ** 2 + features[:, 1] ** 2).reshape(len(features), -1, 1)
-    return _FLAT_BOUND + edges
+    return np.minimum(_FLAT_BOUND + edges, _HIGHEST_BOUND)
 
 
 def _patch_costs(errors: np.ndarray, bound: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from tasks.recognition.robust.filters import patch_mean, resize, slopes
 from tasks.recognition.robust.sampling import numbered, spread
 
 _PIXELS = 1024  # Larger images are reduced, so a patch and a shift keep their size in the picture.
-_FAINT = 0.01  # Squared slopes below this share of the mean one count as flat.
+_FAINT = 0.1  # Squared slopes below this share of the mean one count as flat.
 _LEAST_SHARE = 0.05
 _SAMPLE = 500  # About this many images are enough to measure noise on.
 _NORMAL_MEDIAN = 0.6745  # The median size of a standard normal number.

@@ -66,7 +66,7 @@ def test_sees_through_speckle(fill):
 def test_the_training_images_say_which_scale_of_detail_to_trust():
     def scale(images, labels=LABELS):
         textures = Textures.learn(Recognizer(None, images, labels).train)
-        return textures and textures.shape
+        return textures and textures.fine.shape
 
     assert scale(textured(0)) == (48, 40)
     assert scale(textured(0, (96, 80), blur=2.5))[0] < 96
