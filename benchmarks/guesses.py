@@ -15,12 +15,12 @@ import numpy as np
 import study
 from dashboards.analysis import verdicts
 from dashboards.analysis.claims import DISTANCES
-from dashboards.analysis.verdicts import FAILS, HOLDS, Point, Points, Rate, tally
+from dashboards.analysis.verdicts import FAILS, HOLDS, Outcome, Point, Points, Rate, tally
 from study.results.results import Results
 from tasks.data.dataset import Dataset
 from tasks.methods import catalogue
 from tasks.occlusions.conditions import Occlusion
-from tasks.recognition.recognizer import Recognizer
+from tasks.recognition.recognizer import Matches, Recognizer
 from tasks.samples import TEST_STREAM, Sample
 
 OUT = Path("runs/benchmarks")  # kept, so that a second run refits nothing
@@ -34,8 +34,9 @@ class Guess(NamedTuple):
     norm: int | None = None
 
 
+OURS = Guess()
 GUESSES = {
-    "ours": Guess(),
+    "ours": OURS,
     "smaller rectangles": Guess(side=(0.1, 0.3)),
     "larger rectangles": Guess(side=(0.2, 0.6)),
     "less smoothing": Guess(smoothing=0.25),
@@ -54,49 +55,59 @@ def measure(data: Path | None, repeats: int) -> dict[str, Any]:
 def rescore(results: Results) -> dict[str, dict[str, Points]]:
     """Return the points of the paper's figures, by guess and dataset."""
     points: dict[str, dict[str, Points]] = {name: defaultdict(dict) for name in GUESSES}
-    trial: Any
-    for trial in results.trials.itertuples():
-        s_h = None if np.isnan(trial.s_h) else trial.s_h
-        # Figures 8 to 10, which have no s_h, show no clean images.
-        conditions = ("occluded",) if s_h is None else ("clean", "occluded")
-        W, dataset = results.fit(trial.trial).W, results.stored(trial.trial).dataset
-        for name, condition, distance, rate in _rates(W, dataset, int(trial.seed), conditions):
-            point = Point(trial.algorithm, trial.s_w, s_h, int(trial.r), condition, distance)
-            points[name][trial.dataset].setdefault(point, {})[trial.seed] = rate
+    for (dataset, seed), trials in results.trials.groupby(["dataset", "seed"], sort=False):
+        split = _Split(results.stored(trials["trial"].iloc[0]).dataset, int(seed))
+        trial: Any
+        for trial in trials.itertuples():
+            s_h = None if np.isnan(trial.s_h) else trial.s_h
+            # Figures 8 to 10, which have no s_h, show no clean images.
+            conditions = ("occluded",) if s_h is None else ("clean", "occluded")
+            W = results.fit(trial.trial).W
+            for name, condition, distance, rate in split.rates(W, conditions):
+                point = Point(trial.algorithm, trial.s_w, s_h, int(trial.r), condition, distance)
+                points[name][dataset].setdefault(point, {})[seed] = rate
     return points
 
 
-def _rates(
-    W: np.ndarray, dataset: Dataset, seed: int, conditions: tuple[str, ...]
-) -> Iterator[tuple[str, str, str, Rate]]:
-    train, test = dataset.split(seed)
+class _Split:
+    """One seed's training images, and its test images under each guess at the rectangles."""
 
-    @cache
-    def recognizer(norm: int | None) -> Recognizer:
-        scaled = W / np.linalg.norm(W, norm, axis=0) if norm else W
-        return Recognizer(scaled, dataset.images[train], dataset.labels[train])
+    def __init__(self, dataset: Dataset, seed: int) -> None:
+        train, test = dataset.split(seed)
+        self._dataset, self._truth = dataset, dataset.labels[test]
+        self._train = dataset.images[train], dataset.labels[train]
+        self._shown = {}
+        for side in {None, *(guess.side for guess in GUESSES.values())}:
+            occlusion = Occlusion.parse({"side": side}) if side else None
+            sample = Sample(test, (seed, TEST_STREAM), occlusion=occlusion)
+            self._shown[side] = np.concatenate(list(sample.blocks(dataset, ())))
 
-    @cache
-    def shown(side: tuple[float, float] | None) -> np.ndarray:
-        occlusion = Occlusion.parse({"side": side}) if side else None
-        sample = Sample(test, (seed, TEST_STREAM), occlusion=occlusion)
-        return np.concatenate(list(sample.blocks(dataset, ())))
+    def rates(
+        self, W: np.ndarray, conditions: tuple[str, ...]
+    ) -> Iterator[tuple[str, str, str, Rate]]:
+        """Yield the rate of each guess, condition and distance. None is computed twice."""
 
-    @cache
-    def rate(norm: int | None, side: Any, distance: str, smoothing: float | None) -> Rate:
-        method, values = catalogue.distances()[distance], {"diffusion": {"smoothing": smoothing}}
-        labels = recognizer(norm).match(shown(side), [method], values)[distance].label
-        correct = dataset.correct(labels, dataset.labels[test])
-        return Rate(float(correct.mean()), correct.view)
+        @cache
+        def recognizer(norm: int | None) -> Recognizer:
+            return Recognizer(W / np.linalg.norm(W, norm, axis=0) if norm else W, *self._train)
 
-    for (name, guess), condition, distance in product(GUESSES.items(), conditions, DISTANCES):
-        side = guess.side if condition == "occluded" else None
-        smoothing = guess.smoothing if distance == "diffusion" else None
-        yield name, condition, distance, rate(guess.norm, side, distance, smoothing)
+        @cache
+        def matches(norm: int | None, side: Any, smoothing: float) -> dict[str, Matches]:
+            wanted = DISTANCES if smoothing == OURS.smoothing else ("diffusion",)
+            methods = [catalogue.distances()[name] for name in wanted]
+            values = {"diffusion": {"smoothing": smoothing}}
+            return recognizer(norm).match(self._shown[side], methods, values)
+
+        for (name, guess), condition, distance in product(GUESSES.items(), conditions, DISTANCES):
+            side = guess.side if condition == "occluded" else None
+            smoothing = guess.smoothing if distance == "diffusion" else OURS.smoothing
+            labels = matches(guess.norm, side, smoothing)[distance].label
+            correct = self._dataset.correct(labels, self._truth)
+            yield name, condition, distance, Rate(float(correct.mean()), correct.view)
 
 
 def summarise(points: Mapping[str, Mapping[str, Points]]) -> dict[str, Any]:
-    """For each claim, count the checks that hold and fail under each guess, and under them all."""
+    """Give each claim's verdict under each guess, and the checks that no guess rescues."""
     checked = {name: verdicts.check_claims(own) for name, own in points.items()}
     summary = {}
     for number, claims in enumerate(zip(*checked.values(), strict=True), 1):
@@ -104,10 +115,22 @@ def summarise(points: Mapping[str, Mapping[str, Points]]) -> dict[str, Any]:
         by_check = list(zip(*by_guess.values(), strict=True))
         summary[f"claim {number}"] = {
             "checks": len(by_check),
+            "hold under every guess": sum(tally(each, HOLDS) == len(each) for each in by_check),
             "fail under every guess": sum(tally(each, FAILS) == len(each) for each in by_check),
             **{
-                name: f"{tally(each, HOLDS)} hold and {tally(each, FAILS)} fail"
+                name: f"{verdicts.verdict(each)} ({tally(each, HOLDS)} hold, "
+                f"{tally(each, FAILS)} fail)"
                 for name, each in by_guess.items()
             },
+            "measured": [_measured(dict(zip(checked, each, strict=True))) for each in by_check],
         }
     return summary
+
+
+def _measured(by_guess: Mapping[str, Outcome]) -> dict[str, Any]:
+    """Return one check's value and verdict under each guess."""
+    first = next(iter(by_guess.values()))
+    return {"dataset": first.dataset, "check": first.check.what} | {
+        name: [outcome.estimate and outcome.estimate.value, outcome.verdict]
+        for name, outcome in by_guess.items()
+    }
