@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_LONG_WORD = 20
 
 _LATEX = {
     **{char: "\\" + char for char in "&%$#_{}"},
@@ -49,7 +50,13 @@ def latex(text: str) -> str:
     XeLaTeX and LuaLaTeX get other scripts as they are. pdfLaTeX, which has no fonts for them,
     gets their code points.
     """
-    return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, one_line(text))))
+    return " ".join(map(_latex_word, one_line(text).split()))
+
+
+def _latex_word(word: str) -> str:
+    """A long word, such as a path, may break after an underscore or a slash."""
+    spelled = re.sub("-(?=-)", "-{}", "".join(map(_latex_character, word)))
+    return re.sub("([_/])", r"\1\\allowbreak{}", spelled) if len(word) > _LONG_WORD else spelled
 
 
 def _latex_character(char: str) -> str:

@@ -73,6 +73,12 @@ class Trials:
         values = self._table[self.axes].infer_objects()
         return list(values.select_dtypes("number"))
 
+    def constant(self, algorithm: str) -> list[str]:
+        """Return the lesser axes that have one value in all of an algorithm's trials."""
+        own = self._table[self._table["algorithm"] == algorithm]
+        lesser = (axis for axis in self.axes if axis not in _ALWAYS_NAMED)
+        return [axis for axis in lesser if own[axis].nunique(dropna=False) == 1]
+
     def scoring_axes(self, but: str | None = None) -> set[str]:
         """Return the axes of the distances' and classifiers' parameters, `but` for one's own."""
         scoring = self.results.launch.scoring

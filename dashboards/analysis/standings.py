@@ -93,6 +93,11 @@ class Method:
     def distance(self) -> str:
         return self.standing.distance
 
+    @property
+    def is_control(self) -> bool:
+        """Whether it is there for others to be compared with. Where all are, none is."""
+        return self.standing.control and not self.problem.ranking()[0].standing.control
+
     @cached_property
     def setting(self) -> str:
         """The axes that bear on it, but for those that all of the problem's methods share."""

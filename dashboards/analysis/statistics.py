@@ -7,6 +7,7 @@ disagree: an effective sample size in the manner of Korn and Graubard (1998).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from scipy.special import betainc, ndtri, stdtr, stdtrit
@@ -25,7 +26,7 @@ class Estimate:
 
 def rate_interval(rates: Sequence[float] | np.ndarray, images: int) -> Estimate:
     """Return the mean of each seed's rate on `images` test images, with Wilson's interval."""
-    p = float(np.mean(rates))
+    p = fmean(rates)
     n = images * _discount(p * (1 - p) / images, np.asarray(rates))
     centre = (p + Z**2 / (2 * n)) / (1 + Z**2 / n)
     half = Z * (p * (1 - p) / n + Z**2 / (4 * n**2)) ** 0.5 / (1 + Z**2 / n)

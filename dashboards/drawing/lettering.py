@@ -57,9 +57,17 @@ def _break(text: str, room: float, size: float, lines: int) -> str:
     end = 1
     while width(text[: end + 1], size) <= room:
         end += 1
-    comma, space = text.rfind(", ", 0, end + 1) + 1, text.rfind(" ", 0, end + 1)
-    end = comma if comma > end / 3 else space if space > 0 else end
-    return f"{text[:end]}\n{_break(text[end:].lstrip(), room, size, lines - 1)}"
+    end = _best_break(text, end)
+    return f"{text[:end].rstrip()}\n{_break(text[end:].lstrip(), room, size, lines - 1)}"
+
+
+def _best_break(text: str, limit: int) -> int:
+    """Return where a line of at most `limit` characters should end."""
+    if (comma := text.rfind(", ", 0, limit + 1)) > limit / 3:
+        return comma + 1
+    if (space := text.rfind(" ", 0, limit + 1)) > 0:
+        return space
+    return text.rfind("_", limit // 2, limit) + 1 or limit
 
 
 def _shorten(text: str, room: float, size: float) -> str:

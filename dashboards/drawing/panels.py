@@ -45,7 +45,7 @@ def fill(axes: Axes, panel: Panel, inches: float, shared: str | None) -> None:
         if not panel.linear and panel.y_label != shared and _spans_decades(y):
             axes.set_yscale("log")
         _few_ticks(axes.xaxis, max(3, int(inches / _TICK_ROOM)), whole=_are_counts(x))
-        _few_ticks(axes.yaxis, 5, whole=_are_counts(y))
+        _few_ticks(axes.yaxis, 6, whole=_are_counts(y))
     else:
         axes.text(0.5, 0.5, "not run", ha="center", va="center", transform=axes.transAxes)
 
@@ -70,10 +70,11 @@ def _few_ticks(axis: Axis, most: int, *, whole: bool) -> None:
 
 def _plot(axes: Axes, plot: Plot) -> None:
     axes.grid(axis="y")
+    opacity = min(0.15, 0.6 / len(plot.series))  # Many bands would run together.
     for series in plot.series:
         x, y, look = series.x, series.y, series.look
         if series.band is not None:
-            axes.fill_between(x, *series.band, color=look.colour, alpha=0.15, linewidth=0)
+            axes.fill_between(x, *series.band, color=look.colour, alpha=opacity, linewidth=0)
         if series.weights is None:
             every = 1 if look.dashes is None else 1 + len(x) // _MAX_MARKERS
             axes.plot(x, y, markevery=every, **line_style(look))

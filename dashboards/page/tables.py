@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
+from string import Formatter
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ class Table:
             matrix is shown in parts, each with the labels.
         bold: The places of the cells to stress, as (row, column).
         data: What the CSV file holds, if not `rows`.
+        heading: A format such as "{dataset}, {condition}". The columns that it names are shown as
+            a heading over each run of rows that agree in them.
     """
 
     name: str
@@ -51,10 +54,19 @@ class Table:
     labels: int | None = None
     bold: Collection[tuple[int, int]] = ()
     data: pd.DataFrame | None = None
+    heading: str = ""
+
+    def headings(self) -> list[str]:
+        """Return the heading that each row is under, or nothing for each."""
+        shown = self.rows.head(MAX_ROWS)
+        if not self.heading:
+            return [""] * len(shown)
+        return [self.heading.format_map(row) for row in shown.to_dict("records")]
 
     def parts(self) -> list[list[list[Cell]]]:
         """Return the cells that are shown, by part and row."""
-        columns = [self._cells(place) for place in range(self.rows.shape[1])]
+        above = {name for _, name, _, _ in Formatter().parse(self.heading)}
+        columns = [self._cells(place) for place, name in enumerate(self.rows) if name not in above]
         if self.labels is None:
             groups = [columns]
         else:

@@ -37,12 +37,16 @@ def best(problems: Sequence[Problem]) -> Section:
     caption = (
         "The rate is the mean over seeds, and low to high is its 95% interval, taken over the test "
         "images of one split and widened for the spread between seeds. Seeds reuse the same "
-        "images, so they do not count as more of them. Controls do not compete for the lead."
+        "images, so they do not count as more of them."
     )
+    if "control" in set(table["role"]):
+        caption += " Controls do not compete for the lead."
     bold = [(row, table.columns.get_loc("rate")) for row in table.index[table["role"] == "best"]]
     notes, folded = notes_of(problems), len(table) > _MAX_UNFOLDED
     title = "The best under each condition"
-    section.items.append(Table("best", title, caption, table, {}, notes, folded, bold=bold))
+    section.items.append(
+        Table("best", title, caption, table, {}, notes, folded, bold=bold, heading="{dataset}")
+    )
     ranked = [
         {"dataset": problem.name, "condition": problem.focus} | _summary(method)
         for problem in problems
@@ -50,10 +54,11 @@ def best(problems: Sequence[Problem]) -> Section:
     ]
     caption = (
         f"The first {_MAX_SETTINGS} settings and distances of each dataset. Searches come before "
-        "the grid, and controls last."
+        "the grid, in the order of their values on validation, and controls last."
     )
+    table, heading = pd.DataFrame(ranked), "{dataset}, {condition}"
     section.items.append(
-        Table("ranking", "Ranking", caption, pd.DataFrame(ranked), {}, notes, True)
+        Table("ranking", "Ranking", caption, table, notes=notes, folded=True, heading=heading)
     )
     return section
 
@@ -64,13 +69,12 @@ def notes_of(problems: Sequence[Problem]) -> dict[str, str]:
 
 
 def _roles(ranking: list[Method]) -> Iterator[tuple[str, Method]]:
-    methods = [method for method in ranking if not method.standing.control] or ranking[:1]
+    methods = [method for method in ranking if not method.is_control]
     leading = best_of_each(methods, lambda method: method.standing.chosen_on)
     yield from zip(["best", "best of grid"], leading, strict=False)
-    controls = (method for method in ranking if method.standing.control)
+    controls = (method for method in ranking if method.is_control)
     for control in best_of_each(controls, lambda method: method.family):
-        if control not in leading:
-            yield "control", control
+        yield "control", control
 
 
 def _summary(method: Method) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from dashboards.page.outline import MAX_DATASETS, Section
 from tasks import names
 
 RATE = "recognition rate"
-BANDS = "Points are means over seeds, and a band runs from the lowest seed to the highest."
 
 _MAX_DISTANCES = 8
 _MAX_CONDITIONS = 4
@@ -35,6 +34,13 @@ def with_chance(heading: str, chances: Sequence[float]) -> str:
     """Add the rate of guessing to a figure's heading."""
     ends = dict.fromkeys(f"{chance:.3f}" for chance in (min(chances), max(chances)))
     return f"{heading} (chance: {'–'.join(ends)})"
+
+
+def with_bands(caption: str, plots: Sequence[Plot]) -> str:
+    """Add to a caption what the bands are, if there are any."""
+    if all(series.band is None for plot in plots for series in plot.series):
+        return caption
+    return f"{caption} Points are means over seeds; a band runs from the lowest to the highest."
 
 
 def curve(x: np.ndarray, y: np.ndarray, look: Look) -> list[Series]:
@@ -93,7 +99,8 @@ def against_rank(problems: Sequence[Problem], drawn: Sequence[str]) -> Section:
         if len(shown) == 2 and columns == 3:  # A setting's two panels stay side by side.
             columns = 2
         heading = with_chance(problem.name, [problem.facts.chance[name] for name in shown])
-        body, caption = Grid(panels, columns, looks, RATE), f"Test rates on {problem.name}. {BANDS}"
+        caption = with_bands(f"Test rates on {problem.name}.", panels)
+        body = Grid(panels, columns, looks, RATE)
         section.items.append(Figure(f"rank-{problem.stem}", heading, caption, body, problem.notes))
     return section
 
@@ -124,7 +131,7 @@ def against_parameters(problems: Sequence[Problem], drawn: Sequence[str]) -> Sec
             panels = [rate_plot(*line, problem.focus, looks) for line in lines]
             body = Grid(panels, columns_for(len(panels)), looks, RATE)
             name = f"parameters-{problem.stem}"
-            caption = " ".join([f"Test rates on {where}.", BANDS, *remarks])
+            caption = " ".join([with_bands(f"Test rates on {where}.", panels), *remarks])
             section.items.append(Figure(name, heading, caption, body, problem.notes))
     return section
 

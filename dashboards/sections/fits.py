@@ -75,7 +75,7 @@ def _summary(fits: pd.DataFrame, methods: pd.Series) -> Table:
         "and seconds."
     )
     formats = dict.fromkeys(["converged", "iterations"], ".0f")
-    return Table("convergence", "Fits", caption, rows.reset_index(), formats)
+    return Table("convergence", "Fits", caption, rows.reset_index(), formats, heading="{dataset}")
 
 
 def failures(trials: Trials) -> Section:
@@ -97,5 +97,7 @@ def failures(trials: Trials) -> Section:
     ]
     if rows:
         caption = "Failed trials by dataset and cause. results.csv lists each one."
-        section.items.append(Table("failures", "", caption, pd.DataFrame(rows)))
+        section.items.append(
+            Table("failures", "", caption, pd.DataFrame(rows), heading="{dataset}")
+        )
     return section

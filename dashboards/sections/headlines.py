@@ -32,9 +32,15 @@ def _headline(ranking: list[Method]) -> Headline:
         beside=beside,
         method=winner.method,
         meaning=winner.explain(),
-        remarks=[*_search(ranking[0]), *_rivals(ranking)],
+        remarks=remarks(problem),
         note=problem.facts.note,
     )
+
+
+def remarks(problem: Problem) -> list[str]:
+    """Say what the winner's search chose, and who does as well as it."""
+    ranking = problem.ranking(measure=problem.results.objective.measure)
+    return [*_search(ranking[0]), *_rivals(ranking)] if ranking else []
 
 
 def _search(winner: Method) -> Iterator[str]:
@@ -50,7 +56,14 @@ def _search(winner: Method) -> Iterator[str]:
 def _rivals(ranking: list[Method]) -> Iterator[str]:
     """Speak of the runner-up, of any method with a higher test value, and of each control."""
     winner, *others = ranking
-    methods = [method for method in others if not method.standing.control]
+    methods = [method for method in others if not method.is_control]
+    alike = [method for method in ranking if method.distance == winner.distance]
+    if len(alike) > 2 and all(each.standing.values == winner.standing.values for each in alike):
+        yield (
+            f"All {len(alike)} settings score the same with {winner.distance}, so this says "
+            "nothing for the factorization."
+        )
+        methods = [method for method in methods if method.distance != winner.distance]
     if tied := [method for method in methods if method.merit == winner.merit]:
         more = f" and {counted(len(tied) - 1, 'other')}" if len(tied) > 1 else ""
         yield f"It ties with {tied[0].name}{more}, and is named for coming first in the plan."
@@ -60,7 +73,7 @@ def _rivals(ranking: list[Method]) -> Iterator[str]:
     highest = max(higher, key=lambda method: method.standing.value, default=None)
     if highest and highest is not (tied or methods)[0]:
         yield _against(winner, highest, "The highest on test images")
-    controls = (method for method in others if method.standing.control)
+    controls = (method for method in others if method.is_control)
     for control in best_of_each(controls, lambda method: method.family):
         yield _against(winner, control, "The control")
 
@@ -80,4 +93,7 @@ def _against(winner: Method, rival: Method, role: str) -> str:
         verdict = "it does as well, as far as can be told"
     else:
         verdict = "it does worse" if comparison.lead > 0 else "it does better"
-    return f"{start}: {verdict} (p = {p:.2g} over {over})."
+    evidence = f"p = {p:.2g} over {over}"
+    if comparison.seeds > 1:
+        evidence += f"; it is behind on {comparison.ahead} of {comparison.seeds} seeds"
+    return f"{start}: {verdict} ({evidence})."

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ from dashboards.analysis.standings import Method, Problem, tuned
 from dashboards.escaping import file_stem
 from dashboards.page.outline import Section
 from dashboards.page.tables import Table, number
+from study.results.winner import ON_VALIDATION
 from tasks import names
 
 _MAX_CONTESTS = 24
 _MAX_UNFOLDED = 30  # rows
+_NOT_TUNED = "not tuned"
 
 
 def methods(contests: Sequence[Contest]) -> Section:
@@ -35,7 +38,7 @@ def methods(contests: Sequence[Contest]) -> Section:
 
 def mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
     """Return the mean over seeds, and the standard deviation, which one seed does not have."""
-    return float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else np.nan
+    return fmean(values), float(values.std(ddof=1)) if len(values) > 1 else np.nan
 
 
 def plus_minus(mean: float, deviation: float) -> str:
@@ -53,10 +56,38 @@ def _entries(problem: Problem, measure: str) -> list[tuple[Method, str]]:
     ranking = problem.ranking(measure=measure if clusters else None)
     settings = Counter((method.family, method.distance) for method in ranking)
     entries = []
-    for method in tuned(ranking):
+    for method in _by_family(tuned(ranking)):
         had_choice = method.standing.validation or settings[method.family, method.distance] > 1
-        entries.append((method, method.standing.chosen_on if had_choice else "not tuned"))
+        entries.append((method, method.standing.chosen_on if had_choice else _NOT_TUNED))
     return entries
+
+
+def _by_family(ranking: list[Method]) -> list[Method]:
+    """Keep each algorithm's rows together, the best algorithm first, in the config's order."""
+    families = list(dict.fromkeys(method.family for method in ranking))
+
+    def place(method: Method) -> tuple[int, int]:
+        distances = [*method.problem.results.distances, names.CLUSTERS]
+        return families.index(method.family), distances.index(method.distance)
+
+    return sorted(ranking, key=place)
+
+
+def _caption(contest: Contest, measure: str, labels: pd.DataFrame) -> str:
+    """It goes with the LaTeX, so it must be enough by itself."""
+    what = "Recognition rate" if measure == names.RATE else f"The measure {measure}"
+    fewest, most = labels["seeds"].min(), labels["seeds"].max()
+    seeds = f"{most} seeds" if fewest == most else "seeds"
+    spread = "on one seed" if most == 1 else f"as the mean ± the standard deviation over {seeds}"
+    caption = f"{what} on the test images of {contest.name}, {spread}."
+    caption += " Each column's highest is bold."
+    if (labels["tuned on"] != _NOT_TUNED).any():
+        judged = " or ".join(dict.fromkeys(problem.focus for problem in contest.problems))
+        caption += f" Settings were chosen under {judged}."
+    if (labels["tuned on"] == ON_VALIDATION).any():
+        objectives = dict.fromkeys(each.results.objective.objective for each in contest.problems)
+        caption += f" A range was searched for each seed, to maximise {' or '.join(objectives)}."
+    return caption
 
 
 def _table(contest: Contest, measure: str) -> Table | None:
@@ -75,7 +106,7 @@ def _table(contest: Contest, measure: str) -> Table | None:
             "with": [method.distance for method, _ in entries],
             "tuned on": [tuning for _, tuning in entries],
             "seeds": [len(method.standing.trials) for method, _ in entries],
-            "control": [method.standing.control for method, _ in entries],
+            "control": [method.is_control for method, _ in entries],
         }
     )
     parts = [f"{title} {part}" for title in titles for part in ("mean", "sd")]
@@ -90,19 +121,15 @@ def _table(contest: Contest, measure: str) -> Table | None:
         texts.append([f"{contest.chance(title):.3f}" for title in titles])
         chance = {f"{title} mean": contest.chance(title) for title in titles}
         data = pd.concat([data.astype(object), pd.DataFrame([{"method": "chance", **chance}])])
-    means = np.nan_to_num(values[..., 0].round(3), nan=-np.inf)
+    printed = [[float(f"{mean:.3f}") for mean in row] for row in values[..., 0]]
+    means = np.nan_to_num(printed, nan=-np.inf)
     highest = np.argwhere((means == means.max(axis=0)) & np.isfinite(means))
 
-    what = "Recognition rate" if measure == names.RATE else measure
-    spread = {1: "on one seed"}.get(seeds.max(), "as the mean ± the standard deviation over seeds")
-    count = f" ({seeds[0]} of them)" if len(seeds) == 1 and seeds[0] > 1 else ""
-    judged = " or ".join(dict.fromkeys(problem.focus for problem in contest.problems))
     suffix = "" if measure == names.RATE else f"_{file_stem(measure)}-"
     return Table(
         name=f"methods{suffix}-{contest.stem}",
         title=contest.name if measure == names.RATE else f"{contest.name}: {measure}",
-        caption=f"{what} on the test images of {contest.name}, {spread}{count}. Each column's "
-        f"highest is bold. Settings were chosen under {judged}.",
+        caption=_caption(contest, measure, labels),
         rows=pd.concat([shown, pd.DataFrame(texts, columns=titles)], axis=1),
         notes=contest.notes,
         folded=len(entries) > _MAX_UNFOLDED,

@@ -121,10 +121,8 @@ def _explanation(method: Method) -> Figure:
     images = results.shown(trial, problem.focus, places)
 
     stored, gallery = results.stored(trial), results.training(trial).repaired
-    labels, projection = (
-        stored.dataset.labels[stored.details.train],
-        stored.record.axes["projection"],
-    )
+    labels = stored.dataset.labels[stored.details.train]
+    projection = stored.record.axes["projection"]
     recognizer = Recognizer(stored.factors().W, gallery, labels, projection=projection)
     matches, trust = explain(recognizer, images)
     mosaic = Mosaic(

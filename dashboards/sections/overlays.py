@@ -12,21 +12,26 @@ from dashboards.analysis.standings import Method, in_turns, tuned
 from dashboards.drawing.figures import Figure, Grid, Plot, Series, columns_for
 from dashboards.drawing.looks import PALETTE, Look
 from dashboards.page.outline import Section
-from dashboards.sections.curves import BANDS, RATE, curve, shown_conditions, varying, with_chance
+from dashboards.sections.curves import (
+    RATE,
+    curve,
+    shown_conditions,
+    varying,
+    with_bands,
+    with_chance,
+)
 from tasks import names
 
 _MAX_CONTESTS = 6
 _MAX_METHODS = 8
 _MAX_CONDITIONS = 4
 _MAX_SWEEPS = 12
+_MAX_SETTING = 32  # characters, in a legend
 
 
 def overlays(contests: Sequence[Contest]) -> Section:
     """Draw each contest's leading methods together."""
-    section = Section(
-        "Methods on shared axes",
-        "Where the methods do not all fit, each algorithm's best distance comes first.",
-    )
+    section = Section("Methods on shared axes")
     for contest in section.first(contests, _MAX_CONTESTS, "datasets and kinds of damage"):
         section.items += _against_rank(contest, section) + _against_level(contest, section)
     return section
@@ -35,7 +40,18 @@ def overlays(contests: Sequence[Contest]) -> Section:
 def _leading(contest: Contest, section: Section, methods: list[Method]) -> list[Method]:
     turns = in_turns(tuned(methods), lambda method: (method.problem, method.family))
     turns = in_turns(turns, lambda method: method.problem)
+    if len(turns) > _MAX_METHODS:
+        section.text = "The methods do not all fit, so each algorithm's best distance comes first."
     return section.first(turns, _MAX_METHODS, f"methods on {contest.name}")
+
+
+def _entry(contest: Contest, method: Method, *without: str) -> str:
+    """Name a method in a legend. A long name loses the axes that its algorithm never varies."""
+    setting = method.label(without)
+    if len(setting) > _MAX_SETTING:
+        constant = method.problem.trials.constant(method.rows["algorithm"].iloc[0])
+        setting = method.label([*without, *constant])
+    return contest.label(method, f"{setting} with {method.distance}")
 
 
 def _against_rank(contest: Contest, section: Section) -> list[Figure]:
@@ -65,8 +81,7 @@ def _against_rank(contest: Contest, section: Section) -> list[Figure]:
         else:
             rows = pd.concat([method.rows.assign(r=r) for r in (min(ranks), max(ranks))])
             look = replace(look, marker="")
-        setting = method.label(["r"])
-        legend[contest.label(method, f"{setting} with {method.distance}")] = look
+        legend[_entry(contest, method, "r")] = look
         for title in shown:
             if name := contest.conditions[title].get(problem):
                 rates = rows[column(name, method.distance)].to_numpy(float)
@@ -74,7 +89,7 @@ def _against_rank(contest: Contest, section: Section) -> list[Figure]:
     panels = [Plot(title, "r", RATE, curves) for title, curves in series.items()]
     caption = (
         f"Test rates on {contest.name} against r. Each method's other axes are held at its best "
-        f"setting among those that ran at several r. {BANDS}"
+        "setting among those that ran at several r."
     )
     return [_figure(contest, "methods-by-rank", shown, caption, panels, legend)]
 
@@ -90,9 +105,8 @@ def _sweeps(contest: Contest) -> dict[str, dict[str, float]]:
             clean[condition.set] = title
         elif condition.level is not None:
             shape = problem.results.launch.occlusions[condition.occlusion]["shape"]
-            kind = (
-                f"{shape}, {condition.fill}"  # Conditions that are listed singly go together too.
-            )
+            # Conditions that are listed singly go together too.
+            kind = f"{shape}, {condition.fill}"
             kind = f"{condition.sweep} ({kind})" if condition.sweep else kind
             sweeps.setdefault((condition.set, kind), {})[title] = 100 * condition.level
     return {
@@ -123,10 +137,10 @@ def _against_level(contest: Contest, section: Section) -> list[Figure]:
             x, y = np.reshape(points, (-1, 2)).T
             series += curve(x, y, look)
         panels.append(Plot(sweep, "covered share (%)", RATE, series, linear=True))
-    legend = {contest.label(method, method.name): look for method, look in looks.items()}
+    legend = {_entry(contest, method): look for method, look in looks.items()}
     caption = (
         f"Test rates on {contest.name} against each sweep's level, for the settings in the table "
-        f"of methods. Share 0 is clean. {BANDS}"
+        "of methods. Share 0 is clean."
     )
     return [_figure(contest, "methods-by-level", shown, caption, panels, legend)]
 
@@ -141,4 +155,5 @@ def _figure(
 ) -> Figure:
     heading = with_chance(contest.name, [contest.chance(title) for title in conditions])
     body = Grid(panels, min(columns_for(len(panels)), 3), legend, RATE)
+    caption = with_bands(caption, panels)
     return Figure(f"{name}-{contest.stem}", heading, caption, body, contest.notes)

@@ -14,7 +14,7 @@ from dashboards.drawing.figures import Figure, Grid, Plot
 from dashboards.drawing.looks import Look
 from dashboards.escaping import file_stem
 from dashboards.page.outline import Section
-from dashboards.sections.curves import BANDS, RATE, legend, rate_plot, with_chance
+from dashboards.sections.curves import RATE, legend, rate_plot, with_bands, with_chance
 from dashboards.sections.mosaics import add_samples
 from tasks import names
 
@@ -49,10 +49,8 @@ def figures(trials: Trials, problems: Sequence[Problem]) -> tuple[Section, list[
         where += f", {variant}" if variant else ""
         name = f"figure-{number:02}" + (f"-{file_stem(variant)}" if variant else "")
         heading = with_chance(where, [trials.results.datasets[dataset].chance[occluded]])
-        caption, body = (
-            f"Figure {number}. Test rates on {where}. {BANDS}",
-            Grid(panels, 2, looks, RATE),
-        )
+        caption = with_bands(f"Figure {number}. Test rates on {where}.", panels)
+        body = Grid(panels, 2, looks, RATE)
         section.items.append(Figure(name, heading, caption, body, trials.notes([dataset])))
         drawn += list(rows.index)
     return section, drawn

@@ -38,13 +38,14 @@ def rivals(problems: Sequence[Problem]) -> Section:
         conditions = dict.fromkeys([problem.focus, *problem.conditions])
         for condition in section.first(conditions, _MAX_CONDITIONS, "conditions"):
             if ranking := problem.ranking(condition):
-                head = {"dataset": problem.name, "condition": condition}
+                head = {"dataset": problem.name, "condition": condition, "best": ranking[0].name}
                 rows += _family(
                     (head | {"rival": name}, compare(ranking[0], rival, condition))
                     for name, rival in _rivals(section, ranking)
                 )
     what = "The rate of the best under each condition, minus a rival's"
-    section.items += _table("The best against its rivals", what, rows, notes_of(problems))
+    title, heading = "The best against its rivals", "{dataset}, {condition}: {best}"
+    section.items += _table(title, what, heading, rows, notes_of(problems))
     return section
 
 
@@ -66,7 +67,7 @@ def between_studies(contests: Sequence[Contest]) -> Section:
             )
     notes = {contest.name: note for contest in contests for note in contest.notes.values()}
     what = "The rate of one study's winner, minus another's"
-    section.items += _table("The studies' winners", what, rows, notes)
+    section.items += _table("The studies' winners", what, "{dataset}, {condition}", rows, notes)
     return section
 
 
@@ -100,7 +101,9 @@ def _family(pairs: Pairs) -> list[dict[str, Any]]:
     return rows
 
 
-def _table(title: str, what: str, rows: list[dict[str, Any]], notes: dict[str, str]) -> list[Table]:
+def _table(
+    title: str, what: str, heading: str, rows: list[dict[str, Any]], notes: dict[str, str]
+) -> list[Table]:
     if not rows:
         return []
     data = pd.DataFrame(rows)
@@ -118,8 +121,12 @@ def _table(title: str, what: str, rows: list[dict[str, Any]], notes: dict[str, s
         "chosen on test rates has an advantage that neither test allows for."
     )
     folded = len(data) > _MAX_UNFOLDED
-    return [Table("comparisons", title, caption, shown, formats, notes, folded, data=data)]
+    return [
+        Table(
+            "comparisons", title, caption, shown, formats, notes, folded, data=data, heading=heading
+        )
+    ]
 
 
 def _interval(low: float, high: float) -> str:
-    return "" if np.isnan(low) else f"{number(low, '+.3f')} to {number(high, '+.3f')}"
+    return "" if np.isnan(low) else f"[{number(low, '+.3f')}, {number(high, '+.3f')}]"

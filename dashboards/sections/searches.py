@@ -113,4 +113,5 @@ def _winners(trials: Trials, rows: pd.DataFrame) -> Table:
         "refitted on the whole training set."
     )
     notes, folded = trials.notes(rows["dataset"]), len(rows) > _MAX_UNFOLDED
-    return Table("searches", "Winners", caption, table, {"found at": ".0f"}, notes, folded)
+    formats = {"found at": ".0f"}
+    return Table("searches", "Winners", caption, table, formats, notes, folded, heading="{dataset}")

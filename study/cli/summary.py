@@ -1,6 +1,9 @@
 """What a study found, in the terminal."""
 
+from dashboards.analysis.settings import Trials
+from dashboards.analysis.standings import best_of_each, problems
 from dashboards.analysis.statistics import rate_interval
+from dashboards.sections.headlines import remarks
 from study.cli import terminal
 from study.results.results import Results
 from study.results.winner import Standing
@@ -12,12 +15,7 @@ MOST_ROWS = 12
 def show(results: Results) -> None:
     """Print each condition's best method, each dataset's winner, and what went wrong."""
     _show_conditions(results)
-    for dataset, facts in results.datasets.items():
-        if standings := results.ranking(dataset):
-            terminal.say(f"Winner on {dataset}: {standings[0].method}", "bold")
-            terminal.say(f"  {standings[0].explain()}")
-            if facts.note:
-                terminal.say(f"  {facts.note}", "dim")
+    _show_winners(results)
     if results.undecided:
         searches = f"{len(results.undecided):,} of {len(results.searched):,} searches"
         terminal.say(
@@ -26,6 +24,16 @@ def show(results: Results) -> None:
     _show_failures(results)
     if results.missing:
         terminal.say(f"The study is unfinished: {terminal.count(results.missing, 'trial')} to go.")
+
+
+def _show_winners(results: Results) -> None:
+    for problem in best_of_each(problems(Trials(results)), lambda problem: problem.dataset):
+        for winner in problem.ranking(measure=results.objective.measure)[:1]:
+            terminal.say(f"Winner on {problem.name}: {winner.standing.method}", "bold")
+            for line in [winner.standing.explain(), *remarks(problem)]:
+                terminal.say(f"  {line}")
+            if problem.facts.note:
+                terminal.say(f"  {problem.facts.note}", "dim")
 
 
 def _show_conditions(results: Results) -> None:
@@ -48,8 +56,10 @@ def _show_conditions(results: Results) -> None:
             "chance",
             "best control",
         ]
-        shown = len(header) - (not any(row[-1] for row in rows))
-        terminal.table(header[:shown], (row[:shown] for row in rows))
+        terminal.say(f"Results of {results.name}:", "bold")
+        first = 0 if len(results.datasets) > 1 else 1
+        shown = [place for place in range(first, len(header)) if any(row[place] for row in rows)]
+        terminal.table([header[i] for i in shown], ([row[i] for i in shown] for row in rows))
         left = sum(max(len(facts.test) - each, 0) for facts in results.datasets.values())
         terminal.more(left, "in the report")
 

@@ -44,6 +44,13 @@ def test_nothing_is_off_the_screen(page, width):
     assert page.evaluate(OVERFLOW) == 0
 
 
+def test_a_narrow_table_stays_a_table_on_a_phone(page):
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.locator("#table-searches thead").is_hidden()
+    assert page.locator('[id^="table-recovery"] thead').is_visible()
+
+
 def test_on_a4_folded_tables_are_printed_and_nothing_is_cut(page):
     fold(page, shut=True)
     page.emulate_media(media="print")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from dashboards.page import latex
+from study.cli import summary
 from tests.dashboards import make
 
 ONE = ("euclidean",)
@@ -97,10 +98,88 @@ def test_a_tie_is_not_called_a_peak():
 
     rows = make.grid(r=[4, 8, 16], s_w=[0.2, 0.8])
     chapter, _, figures = make.shown(make.study(rows, rate, distances=("l1", "arc")))
-    assert "It ties with nmfsc r=4 s_w=0.8 with l1 and 4 others" in chapter.headlines[0].remarks[0]
+    first, second = chapter.headlines[0].remarks
+    assert first.startswith("All 6 settings score the same with l1, so this says nothing")
+    assert second.startswith("The runner-up, nmfsc r=16 s_w=0.2 with arc, has 0.320")
     figure = figures["parameters-faces"]
     assert figure.body.panels[0].title == "nmfsc r=16"
     assert "no peak: it ties with nmfsc r=4; nmfsc r=8." in figure.caption
+
+
+def test_a_winner_that_only_ties_says_so():
+    results = make.study(make.grid(r=[4, 8, 16]), lambda row, *_: min(row["r"], 8) / 10)
+    (remark,) = make.shown(results)[0].headlines[0].remarks
+    assert remark.startswith("It ties with nmfsc r=")
+    assert "and 6 others, and is named for coming first" in remark
+
+
+def test_where_all_run_on_pixels_none_is_a_control():
+    def rate(row, condition, distance):
+        return {"l1": 0.9, "crc": 0.7}[distance]
+
+    results = make.study(make.grid(algorithm="pixels"), rate, distances=("crc", "l1"))
+    chapter, tables, _ = make.shown(results)
+    (remark,) = chapter.headlines[0].remarks
+    assert remark.startswith("The runner-up, pixels with crc, has 0.700: it does worse")
+    assert list(tables["methods-faces"].rows["method"]) == ["pixels", "pixels", "chance"]
+    assert "chosen" not in tables["methods-faces"].caption
+    assert set(tables["best"].rows["role"]) == {"best"}
+
+
+def test_the_terminal_says_what_the_headline_does(capsys):
+    rows = make.grid(r=4) + make.grid(algorithm="pixels")
+    results = make.study(rows, by(nmfsc=0.8, pixels=0.9), distances=ONE)
+    summary.show(results)
+    (headline,), printed = make.shown(results)[0].headlines, capsys.readouterr().out
+    assert f"Winner on faces: {headline.method}\n  {headline.meaning}\n" in printed
+    assert "  The control, pixels with euclidean, has 0.900: it does better" in printed
+
+
+def test_a_mean_is_rounded_alike_everywhere():
+    """The mean of these is half-way, where the order of a sum decides the third decimal."""
+    rates = [0.945, 0.91, 0.965, 0.935, 0.97, 0.96, 0.955, 0.915, 0.96, 0.9]
+    rows = make.grid(r=4, seed=range(10))
+    chapter, tables, _ = make.shown(make.study(rows, lambda row, *_: rates[row["seed"]]))
+    rate = f"{chapter.headlines[0].rate:.3f}"
+    assert tables["methods-faces"].rows["clean"][0].startswith(rate)
+    assert f"{tables['best'].rows['rate'][0]:.3f}" == rate
+
+
+def test_an_algorithms_rows_stay_together_in_the_order_of_the_distances():
+    def rate(row, condition, distance):
+        return 0.5 + 0.2 * (distance == "arc") + 0.1 * (row["algorithm"] == "modnmf")
+
+    results = make.study(make.grid(algorithm=["nmf", "modnmf"], r=4), rate, distances=("l1", "arc"))
+    rows = make.shown(results)[1]["methods-faces"].rows
+    assert list(rows["method"] + " " + rows["with"])[:4] == [
+        *("modnmf r=4 l1", "modnmf r=4 arc", "nmf r=4 l1", "nmf r=4 arc")
+    ]
+
+
+def test_comparisons_are_headed_by_what_is_compared():
+    rows = make.grid(algorithm=["nmf", "modnmf"], r=4)
+    tables = make.shown(make.study(rows, by(nmf=0.8, modnmf=0.7), distances=ONE))[1]
+    table, heading = tables["comparisons"], "faces, occluded: nmf r=4 with euclidean"
+    assert table.headings() == [heading, heading.replace("occluded", "clean")]
+    assert table.parts()[0][0][0].column == "rival"
+    assert rf"\textit{{{heading}}}" in latex.source(table)
+    assert list(csv(table))[:4] == ["dataset", "condition", "best", "rival"]
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_a_caption_speaks_of_bands_only_where_there_are_some(seeds):
+    figures = make.shown(make.study(make.grid(r=[4, 8], seed=range(seeds))))[2]
+    assert ("band" in figures["rank-faces"].caption) == (seeds > 1)
+
+
+def test_a_long_legend_leaves_out_what_its_algorithm_never_varies():
+    rows = make.grid(algorithm="gnmf", r=[4, 8], graph="supervised", neighbours=5, weight=[1, 2])
+    rows += make.grid(r=[4, 8], max_iter=3)
+    results = make.study(rows, lambda row, *_: 0.5 + row.get("weight", 0) / 10, distances=ONE)
+    assert list(make.shown(results)[2]["methods-by-rank-faces"].body.legend) == [
+        "gnmf weight=2 with euclidean",
+        "nmfsc max_iter=3 with euclidean",
+    ]
 
 
 def test_an_axis_of_one_algorithm_is_not_said_to_apply_throughout():
@@ -153,6 +232,7 @@ def test_ten_wins_out_of_ten_count_over_splits_where_there_are_splits(redrawn):
     assert first["p over images"] == pytest.approx(2 * 0.5**3.5, rel=0.05)
     assert (first.get("p over splits", 1) < 0.001) == redrawn
     assert ("it does worse" in chapter.headlines[0].remarks[0]) == redrawn
+    assert chapter.headlines[0].remarks[0].endswith("it is behind on 10 of 10 seeds).")
 
 
 @pytest.mark.parametrize("distance", ["euclidean", "crc"])
