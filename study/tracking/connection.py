@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from study.tracking import database, isolation, migrations, uris
-from study.tracking.faults import STORE_FAULTS, Patience, reason
+from study.tracking.faults import STORE_FAULTS, Patience, TransferError, reason
 from tasks.errors import InputError
 
 with isolation.importing():
@@ -72,4 +72,6 @@ def explained(out: Path, uri: str | None) -> Iterator[None]:
     except STORE_FAULTS as error:
         where = uris.describe_uri(uri) if uri else out / database.DATABASE
         cause = reason(error, uri or "")
+        if isinstance(error, TransferError):
+            cause += f" (its files are at {error})"
         raise InputError(f"cannot use the MLflow store {where}: {cause}") from None

@@ -39,7 +39,7 @@ Answer = TypeVar("Answer")
 
 
 class TransferError(Exception):
-    """A remote artifact store failed. Its client's own error is the cause of this one."""
+    """A remote artifact store failed. The message is its address, and the cause its client's."""
 
 
 STORE_FAULTS = (

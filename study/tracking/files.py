@@ -84,7 +84,7 @@ class Artifacts:
                 except ModuleNotFoundError:
                     raise
                 except Exception as error:  # Each cloud's client has errors of its own.
-                    raise TransferError from error
+                    raise TransferError(without_password(self._uri)) from error
 
         return self._connection.patiently(attempt)
 

@@ -51,7 +51,7 @@ class Layer:
         faint, means = _FAINT * train.once(span), []
         for own in train.once(members):
             parts = (_directions(train.block(own[rows]), shape, faint) for rows in blocks(len(own)))
-            total = _by_cell(sum(part.sum(axis=0, keepdims=True) for part in parts))[0]
+            total = _by_cell(np.sum([part.sum(axis=0) for part in parts], axis=0)[None])[0]
             means.append(np.rint(total * (127 / len(own))).astype(np.int8))
         gains = [(3 * np.square(mean, dtype=float).mean() + 1) ** -0.5 for mean in means]
         return cls(shape, faint, np.stack(means), np.array(gains, np.float32))
