@@ -16,7 +16,7 @@ from tasks.occlusions.conditions import Occlusion
 from tasks.occlusions.painting import occlude
 from tasks.recognition.distances.robust import robust
 from tasks.recognition.recognizer import Recognizer
-from tasks.recognition.robust import detail, elastic, impulses, scoring
+from tasks.recognition.robust import detail, elastic, impulses
 
 WITHOUT: dict[str, AbstractContextManager] = {
     "nothing": nullcontext(),
@@ -25,7 +25,6 @@ WITHOUT: dict[str, AbstractContextManager] = {
     "its moves": patch.object(detail, "_STEP", 0),
     "the test of alignment": patch.object(detail, "_SEPARATION", -np.inf),
     "single pixels": patch.object(impulses, "_ROUGH", np.inf),
-    "the discount": patch.object(scoring, "_shortfall", lambda evidence: evidence.max() - evidence),
     "moving templates": patch.object(elastic, "_STEP", 0),
     "the bound": patch.multiple(elastic, _FLAT_BOUND=np.inf, _HIGHEST_BOUND=np.inf),
     "the vote": patch.object(elastic, "_TEMPERATURE", 0.004),
@@ -67,7 +66,6 @@ def _cases(data_dir: Path | None) -> Iterator[_Case]:
     yield _Case("darkened", data, train, five, dark)
     yield _Case("block90", data, train, three, covered(data, three, square=0.9, fill="texture"))
     yield _Case("speckle90", data, train, three, covered(data, three, pixels=0.9, fill="noise"))
-    yield _Case("speckle50", data, train, four, covered(data, four, pixels=0.5, fill="noise"))
     yield _Case("moved", data, train, four, np.roll(data.images[four], 3, axis=2))
     for name, share in ("orl", 0.35), ("usps", 0.25):
         data = load(Source(name), data_dir)

@@ -19,14 +19,14 @@ from tasks.recognition.robust.scales import Scales
 
 # Features have no unit, so these hold for every set of images.
 _TOLERANCE = 0.2  # c, the mismatch that is expected of a good match.
-_FLAT_BOUND = 0.03  # The bound on a mismatch is this, plus the energy of the image's edges,
+_FLAT_BOUND = 0.05  # The bound on a mismatch is this, plus the energy of the image's edges,
 _HIGHEST_BOUND = 0.72  # up to this. An occluder's outline is an edge too.
 _EXPLAINED = 0.6  # In a map of trust, a patch whose mismatch is greater counts as hidden.
-_TEMPERATURE = 0.02  # Templates within about this cost of the best one add to their class's vote.
+_TEMPERATURE = 0.027  # Templates within about this cost of the best add to their class's vote.
 _CHANNEL_WEIGHTS = np.array([1, 1, 0.1], np.float32)[:, None, None]  # Occlusion upsets edges least.
 
 _STEP = 1 / 16  # How far a whole template may move, as a share of the picture's side.
-_SHORTLIST = 64  # Templates that are compared patch by patch.
+_SHORTLIST = 96  # Templates that are compared patch by patch.
 _RIVALS = 8  # So many classes are sure of a place among them.
 _MOSAIC = 4  # So many classes may each take patches from so many templates.
 _MOSAIC_SHARE = 1 / 3

@@ -18,13 +18,14 @@ def match_classes(test: Batch, train: Batch) -> ClassMatches:
     speckled = test.once(impulses.speckled, train)
     for image, costs, share in zip(test.images, found.costs, speckled, strict=True):
         if textures is not None:
-            costs += _DETAIL_WEIGHT * _shortfall(textures.evidence(image))
+            evidence = textures.evidence(image)
+            costs += _DETAIL_WEIGHT * (evidence.max() - evidence)
         if share:
             candidates = np.argsort(costs, kind="stable")[:_CANDIDATES]
             fitted = impulses.inliers(image, train, candidates).mean(axis=1)
             evidence = np.full(len(costs), fitted.min())
             evidence[candidates] = fitted
-            costs += _PIXEL_WEIGHT * share * _shortfall(evidence)
+            costs += _PIXEL_WEIGHT * share * (evidence.max() - evidence)
     return found
 
 
@@ -41,14 +42,3 @@ def trust_map(test: Batch, train: Batch) -> np.ndarray:
         if share:
             trust += share * (impulses.inliers(image, train, [winner]).reshape(trust.shape) - trust)
     return maps.clip(0, 1)
-
-
-def _shortfall(evidence: np.ndarray) -> np.ndarray:
-    """Return how far each class's evidence is below the best, discounted unless one stands out.
-
-    Evidence that says nothing about an image leaves a crowd at the top, and must not add noise.
-    """
-    behind = evidence.max() - evidence
-    if not behind.any():
-        return behind
-    return behind * np.partition(behind, 1)[1] / behind.max()
