@@ -80,7 +80,8 @@ def pack_factors(factors: Factors, shape: tuple[int, int]) -> dict[str, bytes]:
         return {}
     basis, picture = io.BytesIO(), io.BytesIO()
     np.save(basis, factors.W)
-    _mosaic(factors.W, shape).save(picture, "png", compress_level=1)
+    # Rows of a palette image are not filtered, which halves the time.
+    _mosaic(factors.W, shape).convert("P").save(picture, "png", compress_level=1)
     trust = {} if factors.trust is None else {"trust": factors.trust}
     return {BASIS: basis.getvalue(), CODES: _npz(H=factors.H, **trust), PICTURE: picture.getvalue()}
 

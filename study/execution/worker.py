@@ -1,9 +1,11 @@
 """What runs trials, inside a Ray actor or in the calling process."""
 
+import sys
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from tasks import identity, trial
 from tasks.data.dataset import Dataset
@@ -25,8 +27,14 @@ def prepare(sources: Mapping[str, str], uses: Uses, announce: Callable[[str], No
 
 def run(task: Any, dataset: Dataset) -> Result:
     """Compute on one BLAS thread, so that a result is the same on any number of cores."""
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         return trial.run(task, dataset)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController()
 
 
 def overtime(limit: float) -> Result:

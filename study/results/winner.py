@@ -102,9 +102,10 @@ def rank(
     members: dict[tuple[str, str], list[str]] = {}
     for trial, distance in tested:
         members.setdefault((settings[trial], distance), []).append(trial)
+    dataset = next(iter(trials["dataset"]), "")
     standings = [
         Standing(
-            trials["dataset"].iloc[0],
+            dataset,
             condition,
             measure,
             setting,
