@@ -28,6 +28,7 @@ from benchmarks import (
     strangers,
     studies,
     throughput,
+    wide,
 )
 from tasks.system import cores
 
@@ -66,6 +67,7 @@ PARTS = {
     "everyday": lambda data, repeats: studies.everyday(repeats),
     "many-trials": lambda data, repeats: studies.many_trials(),
     "many-pixels": lambda data, repeats: studies.many_pixels(),
+    "wide": lambda data, repeats: wide.measure(),
     "kills": lambda data, repeats: kills.measure(),
 }
 

@@ -52,6 +52,13 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     assert Model.load("model.npz").W.shape == found["W"].shape
 
 
+def test_the_example_of_damage_recovers_its_matrix():
+    exec(blocks("damage.md", "python")[0], found := {})
+    V, hidden = found["V"], found["hidden"]
+    assert abs(found["completed"] - V)[hidden].mean() < 0.02 * V.mean()
+    assert abs(found["repaired"] - V)[found["spiked"] != V].mean() < 0.1 * V.mean()
+
+
 def test_the_config_example_is_valid(tmp_path):
     (path := tmp_path / "faces.yaml").write_text(blocks("config.md", "yaml")[0])
     assert len(expand(load(path))) == 2 * 2 * 3 * (3 + 2 * 21)
