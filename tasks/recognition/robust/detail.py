@@ -7,6 +7,7 @@ same is done at half the size, which survives the noise of a dark picture.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -103,10 +104,14 @@ class Textures:
 
 def _regions(cells: np.ndarray) -> np.ndarray:
     """Average each map over 3 by 3 cells, twice."""
-    rows, columns = (
-        patch_mean(np.eye(side, dtype=np.float32)[:, None])[:, 0] for side in cells.shape[-2:]
-    )
-    return (rows @ rows).T @ cells @ (columns @ columns)
+    rows, columns = map(_averaging, cells.shape[-2:])
+    return rows.T @ cells @ columns
+
+
+@cache
+def _averaging(side: int) -> np.ndarray:
+    once = patch_mean(np.eye(side, dtype=np.float32)[:, None])[:, 0]
+    return once @ once
 
 
 def _strength(cells: np.ndarray) -> np.ndarray:

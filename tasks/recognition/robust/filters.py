@@ -1,22 +1,24 @@
 """Linear filters on stacks of pictures, count by height by width. Borders are repeated."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 
 def resize(pictures: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """Resample with a triangular filter, which widens to average when it reduces."""
-
-    def weights(old: int, new: int) -> np.ndarray:
-        centres = (np.arange(new) + 0.5) * old / new - 0.5
-        hats = np.maximum(1 - np.abs(np.arange(old) - centres[:, None]) / max(old / new, 1), 0)
-        return (hats / hats.sum(axis=1, keepdims=True)).astype(np.float32)
-
     if pictures.shape[1:] == tuple(shape):
         return pictures
-    rows, columns = map(weights, pictures.shape[1:], shape)
+    rows, columns = map(_weights, pictures.shape[1:], shape)
     return rows @ pictures @ columns.T
+
+
+@cache
+def _weights(old: int, new: int) -> np.ndarray:
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    hats = np.maximum(1 - np.abs(np.arange(old) - centres[:, None]) / max(old / new, 1), 0)
+    return (hats / hats.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def moved(pictures: np.ndarray, down: int, across: int) -> np.ndarray:
