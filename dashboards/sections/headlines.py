@@ -32,15 +32,14 @@ def _headline(ranking: list[Method]) -> Headline:
         beside=beside,
         method=winner.method,
         meaning=winner.explain(),
-        remarks=remarks(problem),
+        remarks=remarks(ranking),
         note=problem.facts.note,
     )
 
 
-def remarks(problem: Problem) -> list[str]:
+def remarks(ranking: list[Method]) -> list[str]:
     """Say what the winner's search chose, and who does as well as it."""
-    ranking = problem.ranking(measure=problem.results.objective.measure)
-    return [*_search(ranking[0]), *_rivals(ranking)] if ranking else []
+    return [*_search(ranking[0]), *_rivals(ranking)]
 
 
 def _search(winner: Method) -> Iterator[str]:

@@ -28,9 +28,10 @@ def show(results: Results) -> None:
 
 def _show_winners(results: Results) -> None:
     for problem in best_of_each(problems(Trials(results)), lambda problem: problem.dataset):
-        for winner in problem.ranking(measure=results.objective.measure)[:1]:
-            terminal.say(f"Winner on {problem.name}: {winner.standing.method}", "bold")
-            for line in [winner.standing.explain(), *remarks(problem)]:
+        if ranking := problem.ranking(measure=results.objective.measure):
+            winner = ranking[0].standing
+            terminal.say(f"Winner on {problem.name}: {winner.method}", "bold")
+            for line in [winner.explain(), *remarks(ranking)]:
                 terminal.say(f"  {line}")
             if problem.facts.note:
                 terminal.say(f"  {problem.facts.note}", "dim")
