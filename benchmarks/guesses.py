@@ -30,7 +30,7 @@ from tasks.conditions.conditions import Occlusion
 from tasks.data.dataset import Dataset
 from tasks.methods import catalogue
 from tasks.pipeline import Matches, Pipeline
-from tasks.samples import TEST_STREAM, Sample
+from tasks.trial.samples import TEST_STREAM, Sample
 
 OUT = Path("runs/benchmarks")  # kept, so that a second run refits nothing
 

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import record
 from benchmarks.solver_rates import yale
-from tasks.alignment.filters import resize
 from tasks.data.sources import Source, load
+from tasks.images.filters import resize
 from tasks.pipeline import Pipeline
 
 MOVED = {"shift": 0.1, "rotate": 15, "zoom": 0.15}

@@ -13,10 +13,10 @@ from tasks.conditions.conditions import Occlusion
 from tasks.conditions.painting import occlude
 from tasks.data.dataset import Dataset
 from tasks.data.sources import load
-from tasks.images import Selection, with_channels
+from tasks.images.stacks import Selection, with_channels
 from tasks.pipeline import Pipeline
 
-RECIPES = Path(__file__).parents[1] / "docs" / "recipes.md"
+RECIPES = Path(__file__).parents[1] / "docs/guides/recipes.md"
 SIZES = "21x24", "42x48", "84x96"
 HALF = {"square": 0.5, "fill": "texture"}
 

@@ -1,6 +1,6 @@
 # Training images that are damaged too, and what each loss and projection makes of them.
 # `masked` is told which pixels are hidden, so it is the ceiling for `robust`, which is told nothing.
-# pca and pixels are the controls. See docs/damage.md.
+# pca and pixels are the controls. See docs/guides/damage.md.
 name: damaged
 dataset: [orl, usps, cbcl]
 r: 40

@@ -13,7 +13,7 @@ from tasks.classification.batch import Batch
 from tasks.errors import InputError
 from tasks.factorization.fit import Fit, blend
 from tasks.feature_extraction.extraction import extract, repaint, spread
-from tasks.images import Selection, blocks, read_only, with_channels
+from tasks.images.stacks import Selection, blocks, read_only, with_channels
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.methods.declarations import Distance, Method

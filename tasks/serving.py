@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tasks.artifacts import PLUGINS
 from tasks.data.listing import ImageFile
 from tasks.errors import InputError
 from tasks.methods import catalogue, hashing
 from tasks.methods.declarations import Alignment, Features, Projection
 from tasks.methods.plugins import Plugin, unpack
 from tasks.models.model import Model
+from tasks.trial.artifacts import PLUGINS
 
 MODEL = "model.npz"
 

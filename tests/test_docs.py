@@ -14,7 +14,7 @@ from study.planning.plan import expand
 from tasks import Model
 from tests import support
 
-PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -23,8 +23,8 @@ def blocks(page, language):
 
 
 def test_the_plugin_example_runs_on_ray_and_its_winner_can_be_taken_home(tmp_path):
-    (tmp_path / "my_method.py").write_text(blocks("plugins.md", "python")[0])
-    (tmp_path / "mine.yaml").write_text(blocks("plugins.md", "yaml")[0])
+    (tmp_path / "my_method.py").write_text(blocks("reference/plugins.md", "python")[0])
+    (tmp_path / "mine.yaml").write_text(blocks("reference/plugins.md", "yaml")[0])
     done = support.run("launch", "mine.yaml", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     table = support.table(tmp_path / "runs", "mine")
@@ -48,7 +48,7 @@ print((labels.astype(int) == digits.target[:200]).mean())
 
 def test_the_python_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(blocks("results.md", "python")[0], found := {})
+    exec(blocks("reference/results.md", "python")[0], found := {})
     assert len(found["mistakes"].query("condition == 'occluded'")) == round(
         599 * (1 - found["winner"].value)
     )
@@ -56,14 +56,14 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
 
 
 def test_the_example_of_damage_recovers_its_matrix():
-    exec(blocks("damage.md", "python")[0], found := {})
+    exec(blocks("guides/damage.md", "python")[0], found := {})
     V, hidden = found["V"], found["hidden"]
     assert abs(found["completed"] - V)[hidden].mean() < 0.02 * V.mean()
     assert abs(found["repaired"] - V)[found["spiked"] != V].mean() < 0.1 * V.mean()
 
 
 def test_the_config_example_is_valid(tmp_path):
-    (path := tmp_path / "faces.yaml").write_text(blocks("config.md", "yaml")[0])
+    (path := tmp_path / "faces.yaml").write_text(blocks("reference/config.md", "yaml")[0])
     assert len(expand(load(path))) == 2 * 2 * 3 * (3 + 2 * 21)
 
 

@@ -14,7 +14,7 @@ from scipy.io import savemat
 import study
 from tests import support
 
-PAGE = (support.ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
+PAGE = (support.ROOT / "docs/guides/recipes.md").read_text(encoding="utf-8")
 RECIPES = dict(re.findall(r"^### (.*?)\n(.*?)(?=^##|\Z)", PAGE, re.DOTALL | re.MULTILINE))
 
 # Four classes of eight noisy copies of a pattern.

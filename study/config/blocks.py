@@ -15,7 +15,7 @@ from tasks.methods import catalogue
 from tasks.methods.declarations import LOSS, Algorithm, Distance, Loss, Method
 from tasks.methods.parameters import Choice, Number, Parameter
 from tasks.methods.plugins import Plugin
-from tasks.steps import step_key
+from tasks.trial.steps import step_key
 
 SEED = Number(0, 2**32 - 1, default=0, integer=True)
 FIXED_AXES = {"dataset", "r", "seed", "train_occlusion", *catalogue.AXES}

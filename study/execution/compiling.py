@@ -11,8 +11,8 @@ import numba
 
 from study.system import processes
 from study.system.packages import ROOT
-from tasks import identity
-from tasks.warming import Uses, warm_up
+from tasks.trial import identity
+from tasks.trial.warming import Uses, warm_up
 
 WAIT_SECONDS = 60.0
 

@@ -17,11 +17,11 @@ import numpy as np
 
 from study.execution.worker import Output, Task, overtime
 from study.planning.schedule import Schedule
-from tasks import artifacts
-from tasks.artifacts import FitSummary, Score
 from tasks.data.dataset import Dataset
-from tasks.steps import Part, Trial
-from tasks.trial import Failure, Result, conclude
+from tasks.trial import artifacts
+from tasks.trial.artifacts import FitSummary, Score
+from tasks.trial.result import Failure, Result, conclude
+from tasks.trial.steps import Part, Trial
 
 if TYPE_CHECKING:
     from study.tracking.cache import Cache

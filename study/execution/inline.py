@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from study.execution import worker
 from study.execution.dispatch import Dispatcher
 from study.execution.worker import Output, Worker
-from tasks import identity
 from tasks.data.dataset import Dataset
 from tasks.methods.plugins import Plugin
-from tasks.warming import Uses
+from tasks.trial import identity
+from tasks.trial.warming import Uses
 
 _TURN = threading.Lock()
 """BLAS has one thread limit for the whole process, so studies on several threads take turns."""

@@ -18,7 +18,7 @@ from study.tracking import addresses
 from study.tracking.facts import describe_launch
 from study.tracking.records import Launch, Unavailable
 from tasks.errors import InputError
-from tasks.images import blocks
+from tasks.images.stacks import blocks
 
 if TYPE_CHECKING:
     from study.results.results import Results

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
-from tasks import fit_step, identity
-from tasks.artifacts import FitSummary, Score
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 from tasks.methods.plugins import Plugin
-from tasks.score_step import Scorer
-from tasks.steps import Memo, Part, Trial
-from tasks.trial import Failure
-from tasks.warming import Uses
+from tasks.trial import fit_step, identity
+from tasks.trial.artifacts import FitSummary, Score
+from tasks.trial.result import Failure
+from tasks.trial.score_step import Scorer
+from tasks.trial.steps import Memo, Part, Trial
+from tasks.trial.warming import Uses
 
 
 @dataclass(frozen=True, eq=False)

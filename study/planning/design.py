@@ -2,39 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import NamedTuple
-
-import numpy as np
 
 from study.config.loading import Config
-from study.config.schema import Range, metric_word
+from study.config.schema import Range
 from study.planning.plan import Cell, Point
-from tasks import identity, names
+from study.planning.splits import Shown, Splits
+from tasks import names
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError, unknown
-from tasks.identity import digest
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.methods.hashing import source_digest
-from tasks.samples import TEST_STREAM, TRAINING_STREAM, VALIDATION_STREAM, Sample
-from tasks.steps import FitStep, ScoreStep, Trial, named_steps
-
-
-class Split(NamedTuple):
-    """A dataset's indices for one seed. Only the steps of a search have `validation` images."""
-
-    train: np.ndarray
-    validation: np.ndarray | None
-    tests: Mapping[str, np.ndarray]
-
-
-class _Shown(NamedTuple):
-    """A sample that is scored, with its identity."""
-
-    side: str
-    condition: str
-    sample: Sample
-    id: str
+from tasks.trial import identity
+from tasks.trial.identity import digest
+from tasks.trial.samples import TRAINING_STREAM
+from tasks.trial.steps import FitStep, ScoreStep, Trial, named_steps
 
 
 class Design:
@@ -54,17 +36,17 @@ class Design:
         self.clustered = any(measure.clusters for measure in measures)
         self._code = cache(lambda kind, name: identity.of_method(kind, name, config.plugins))
         self._measures = {measure.name: self._code("measure", measure.name) for measure in measures}
-        self.split, self._samples = cache(self._new_split), cache(self._new_samples)
+        self.splits = Splits(config, datasets, self.measures_fit)
         self._check_objective()
 
     def trial(self, point: Point, stage: str = names.GRID, *context: object) -> Trial:
         """Return the trial at a point. Its identity covers its `context` too."""
         searching, steps = stage == names.SEARCH, named_steps(point, self._axes)
         ids = {kind: self._identify(kind, step) for kind, step in steps.items()}
-        train, *shown = self._samples(
-            point["dataset"], point["seed"], searching, point["train_occlusion"]
+        train, *shown = self.splits.samples(point, searching)
+        prepared = digest(
+            train.id, ids["features"], source_digest("tasks.trial.fit_step"), self.salt
         )
-        prepared = digest(train.id, ids["features"], source_digest("tasks.fit_step"), self.salt)
         holdout = names.HOLDOUT in self.config.measures and self._can_mask(point["algorithm"])
         fit_id = digest(prepared, ids["algorithm"], ids.get("loss"), point["seed"], holdout)
         fit = FitStep(fit_id, prepared, train.sample, holdout)
@@ -73,7 +55,10 @@ class Design:
             shown += [train._replace(side=side) for side in names.sides(stage)]
         scores = tuple(self._scores(point, ids, fit_id, train.id, shown))
         named = sorted((s.side, s.condition, s.distance, s.id) for s in scores)
-        data, measuring = self.datasets[point["dataset"]].digest, source_digest("tasks.trial")
+        data, measuring = (
+            self.datasets[point["dataset"]].digest,
+            source_digest("tasks.trial.result"),
+        )
         id = digest(point, data, fit_id, named, self._measures, measuring, stage, *context)
         measures, plugins = self.config.measures, self.config.plugins
         return Trial(id, point, steps, fit, scores, measures, plugins, self.cost(point), stage)
@@ -92,7 +77,9 @@ class Design:
         """Return a digest of each thing that many trials depend on, by a phrase that names it."""
         methods = [(method.kind, method.name) for method in catalogue.declared(self.config.plugins)]
         return {
-            "the code of nmf-study": source_digest("tasks.fit_step", "tasks.score_step"),
+            "the code of nmf-study": source_digest(
+                "tasks.trial.fit_step", "tasks.trial.score_step"
+            ),
             "the salt of --fresh": self.salt,
             **{f"the images of {name}": data.digest for name, data in self.datasets.items()},
             **{f"the code, data or libraries of {n}": self._code(kind, n) for kind, n in methods},
@@ -104,17 +91,6 @@ class Design:
         r = point["r"].high if isinstance(point.get("r"), Range) else point.get("r", 1)
         effort = 10 if point.get("solver") == "gradient" else 1
         return (r + 10) * (height * width + r) * min(count, 3000) * effort
-
-    def conditions(self, name: str, seed: int) -> dict[str, tuple[str, str]]:
-        """Return the test set and the occlusion of each of a dataset's test conditions."""
-        found: dict[str, tuple[str, str]] = {}
-        for test_set in self.split(name, seed, False).tests:
-            for occlusion in (names.CLEAN, *self.config.occlusions):
-                condition = names.condition(test_set and metric_word(test_set), occlusion)
-                if condition in found or (condition == names.TRAIN and self.measures_fit):
-                    raise InputError(f"{name} has two conditions called {condition!r}; rename one")
-                found[condition] = test_set, occlusion
-        return found
 
     @property
     def measures_fit(self) -> bool:
@@ -128,11 +104,11 @@ class Design:
         return digest(step.method, step.values, self._code(kind, step.method))
 
     def _scores(
-        self, point: Point, ids: Mapping[str, str], fit: str, train: str, shown: list[_Shown]
+        self, point: Point, ids: Mapping[str, str], fit: str, train: str, shown: list[Shown]
     ) -> Iterator[ScoreStep]:
         """Yield a trial's scores. One that ignores the fit has one identity under every fit."""
         repairs = names.repairs(point) or self.datasets[point["dataset"]].hidden is not None
-        code = source_digest("tasks.score_step"), self.salt
+        code = source_digest("tasks.trial.score_step"), self.salt
         images = digest(train, fit if repairs else None, ids["align"], point["seed"], code)
         fitted = digest(images, fit, ids["projection"])
         classifiers = {}
@@ -153,38 +129,8 @@ class Design:
     def _check_objective(self) -> None:
         metric, test_set = self.config.objective
         if test_set:
-            known = {name for dataset in self.datasets for name in self.conditions(dataset, 0)}
+            known = {
+                name for dataset in self.datasets for name in self.splits.conditions(dataset, 0)
+            }
             if (condition := names.condition(test_set, metric.condition)) not in known:
                 raise unknown("condition in search.objective", condition, known)
-
-    def _new_split(self, name: str, seed: int, searching: bool) -> Split:
-        dataset = self.datasets[name]
-        if not searching:
-            return Split(dataset.split(seed).train, None, dataset.test_sets(seed))
-        whole, share = self.split(name, seed, False), self.config.settings.search.validation_share
-        if not whole.tests:  # Its objective is a measure of the fit itself.
-            return whole
-        return Split(*dataset.hold_out(whole.train, share, seed), whole.tests)
-
-    def _new_samples(self, name: str, seed: int, searching: bool, damage: str) -> list[_Shown]:
-        """Return the training images, and then each test set and validation set that is scored."""
-        split, occlusions = self.split(name, seed, searching), self.config.occlusions
-        train = Sample(split.train, (seed, TRAINING_STREAM), occlusions.get(damage))
-        found = [(names.TEST, names.TRAIN, train)]
-        for condition, (test_set, occlusion) in self.conditions(name, seed).items():
-            sample = Sample(
-                split.tests[test_set], (seed, TEST_STREAM), None, occlusions.get(occlusion)
-            )
-            found.append((names.TEST, condition, sample))
-        if split.validation is not None:
-            # These are training images, so a search sees them only as damaged as the rest.
-            shared = split.validation, (seed, VALIDATION_STREAM), train.damage
-            found.append((names.VALIDATION, names.CLEAN, Sample(*shared)))
-            repeats = self.config.settings.search.repeats
-            for condition, painted in occlusions.items():
-                found.append((names.VALIDATION, condition, Sample(*shared, painted, repeats)))
-        dataset, plugins = self.datasets[name], self.config.plugins
-        return [
-            _Shown(side, condition, sample, identity.of_sample(sample, dataset, plugins))
-            for side, condition, sample in found
-        ]

@@ -12,7 +12,7 @@ from study.config.schema import Range
 from tasks import names
 from tasks.errors import InputError
 from tasks.methods.parameters import Number
-from tasks.warming import Uses
+from tasks.trial.warming import Uses
 
 MAX_TRIALS = 1_000_000
 

@@ -9,7 +9,7 @@ from typing import Any
 from study.planning.design import Design
 from study.planning.plan import Plan
 from study.planning.search import Metrics, Search
-from tasks.steps import Trial
+from tasks.trial.steps import Trial
 
 GIVE_UP_AFTER = 10
 

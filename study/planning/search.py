@@ -6,7 +6,7 @@ from dataclasses import replace
 from study.planning.design import Design
 from study.planning.plan import Cell, Point
 from tasks import names
-from tasks.steps import Trial
+from tasks.trial.steps import Trial
 
 Metrics = Mapping[str, float]  # Empty for a failed trial.
 

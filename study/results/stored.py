@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from study.tracking import format_1
 from study.tracking.records import Launch, Record, Unavailable
 from study.tracking.store import UNTRUSTED, Store
-from tasks import artifacts, names
-from tasks.artifacts import Details, Labelled
+from tasks import names
 from tasks.conditions.conditions import Occlusion
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError, unknown
@@ -22,8 +21,10 @@ from tasks.methods.parameters import Value
 from tasks.methods.plugins import Plugin
 from tasks.models.model import Model
 from tasks.pipeline import Pipeline
-from tasks.samples import TEST_STREAM, TRAINING_STREAM, Sample, Training
-from tasks.steps import named_steps
+from tasks.trial import artifacts
+from tasks.trial.artifacts import Details, Labelled
+from tasks.trial.samples import TEST_STREAM, TRAINING_STREAM, Sample, Training
+from tasks.trial.steps import named_steps
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote, unquote_plus
 
 from tasks.errors import InputError
-from tasks.identity import digest
 from tasks.system import replacing
+from tasks.trial.identity import digest
 
 BOOKMARK = ".launch.json"
 VARIABLE = "MLFLOW_TRACKING_URI"

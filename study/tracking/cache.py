@@ -22,10 +22,11 @@ import numpy as np
 from study.tracking.connection import intact, write_into
 from study.tracking.records import Record, Unavailable
 from study.tracking.store import Store
-from tasks import artifacts, names
-from tasks.artifacts import Details, FitSummary, Score
+from tasks import names
 from tasks.errors import InputError
-from tasks.steps import Part, ScoreStep, Trial
+from tasks.trial import artifacts
+from tasks.trial.artifacts import Details, FitSummary, Score
+from tasks.trial.steps import Part, ScoreStep, Trial
 
 _RUNS_IN_MEMORY = 32
 _SUMMARY = "summary.json"

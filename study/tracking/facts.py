@@ -14,9 +14,9 @@ from study.tracking.records import Condition, DatasetFacts, Launch
 from tasks import names
 from tasks.conditions.conditions import Occlusion
 from tasks.data.dataset import Dataset
-from tasks.identity import digest
 from tasks.methods import catalogue
 from tasks.methods.plugins import Plugin, pack
+from tasks.trial.identity import digest
 
 PACKAGES = ("nmf-study", "numpy", "scipy", "numba", "scikit-learn", "ray", "optuna", "mlflow")
 
@@ -33,8 +33,8 @@ def describe_launch(plan: Plan, design: Design) -> Launch:
     for name, dataset in design.datasets.items():
         # Renaming files or classes changes no rate, but it does change a model's labels.
         key = digest(dataset.digest, dataset.classes, dataset.names, dataset.scale)
-        tested = design.conditions(name, seed)
-        held_out = design.split(name, seed, name in searched).validation
+        tested = design.splits.conditions(name, seed)
+        held_out = design.splits.sets(name, seed, name in searched).validation
         validation = 0 if held_out is None else len(held_out)
         datasets[name] = describe_dataset(dataset, key, seed, tested, validation)
         conditions |= describe_conditions(tested, config.occlusions)

@@ -13,10 +13,11 @@ import numpy as np
 
 from study.tracking.facts import describe_conditions, describe_dataset
 from study.tracking.records import Launch, Record
-from tasks import artifacts, names
-from tasks.artifacts import Details, FitSummary, Labelled
+from tasks import names
 from tasks.conditions.conditions import Occlusion
 from tasks.factorization.fit import Fit
+from tasks.trial import artifacts
+from tasks.trial.artifacts import Details, FitSummary, Labelled
 
 if TYPE_CHECKING:
     from study.tracking.store import Store

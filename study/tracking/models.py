@@ -14,8 +14,9 @@ from study.tracking.connection import FAULTS, Artifacts, write_into
 from study.tracking.records import Record
 from study.tracking.runs import WRITE_TAG
 from study.tracking.store import Store
-from tasks import artifacts, serving
+from tasks import serving
 from tasks.methods.plugins import Plugin
+from tasks.trial import artifacts
 
 with isolation.importing():
     from mlflow import pyfunc

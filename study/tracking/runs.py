@@ -13,8 +13,9 @@ from study.tracking import addresses, isolation, store, ui
 from study.tracking.cache import Cache
 from study.tracking.connection import FAULTS, Artifacts, passing, write_into
 from study.tracking.records import Launch, Record
-from tasks import artifacts, names
-from tasks.trial import Result
+from tasks import names
+from tasks.trial import artifacts
+from tasks.trial.result import Result
 
 with isolation.importing():
     from mlflow.entities import Metric, Param, Run

@@ -35,10 +35,10 @@ from study.tracking.connection import Artifacts, Connection, T, intact, local_fo
 from study.tracking.database import FORMAT_TAG
 from study.tracking.facts import plugins_digest
 from study.tracking.records import FORMAT, Launch, Record, Unavailable
-from tasks import artifacts
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError, unknown
 from tasks.methods.plugins import DATA, Plugin, unpack
+from tasks.trial import artifacts
 
 with isolation.importing():
     from mlflow.entities import Experiment, Run, ViewType

@@ -19,10 +19,10 @@ from study.tracking.connection import FAULTS, Artifacts, reason
 from study.tracking.facts import plugins_digest
 from study.tracking.records import Launch, Record, Unavailable
 from study.tracking.runs import Runs, now
-from tasks import artifacts
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
-from tasks.trial import Result
+from tasks.trial import artifacts
+from tasks.trial.result import Result
 
 MAX_WRITES, MAX_BYTES = 64, 256 * 2**20
 _THREADS = 8

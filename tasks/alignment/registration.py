@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tasks.alignment.filters import blur, reduced, resize
 from tasks.alignment.poses import CHANNELS, UNMOVED, apart, directions, improved, warp
+from tasks.images.filters import blur, reduced, resize
 
 _SHIFT, _TURN, _ZOOM = 0.11, math.radians(16), 1.16  # The grid reaches so far either way.
 _TURN_STEP, _ZOOM_STEP = 3.2, 2.7  # Between poses on the grid, in radians or logs, times the side.

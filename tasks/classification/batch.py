@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tasks.feature_extraction.grey import brightness
-from tasks.images import BLOCK, Selection, blocks, read_only
+from tasks.images.stacks import BLOCK, Selection, blocks, read_only
 
 if TYPE_CHECKING:
     from tasks.projection.basis import Basis

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tasks.alignment.filters import curvatures, moved, patch_mean, reduced, resize, slopes
 from tasks.conditions.conditions import Occlusion
 from tasks.conditions.painting import occlude
+from tasks.images.filters import curvatures, moved, patch_mean, reduced, resize, slopes
 
 THRESHOLD = 0.5
 """The confidence below which a prediction is doubtful."""

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tasks.classification.batch import Batch
-from tasks.images import blocks
+from tasks.images.stacks import blocks
 
 Features: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """A map from float64 codes to features, row by row."""

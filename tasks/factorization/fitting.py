@@ -12,7 +12,7 @@ from tasks.errors import InputError
 from tasks.factorization.algebra import image_blocks
 from tasks.factorization.fit import Fit
 from tasks.factorization.targets import Matrix
-from tasks.images import plane
+from tasks.images.stacks import plane
 from tasks.methods.catalogue import Step, is_built_in, step
 from tasks.methods.declarations import LOSS, Algorithm, Loss
 from tasks.methods.parameters import Number, resolve

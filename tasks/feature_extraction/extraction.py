@@ -3,7 +3,7 @@
 import numpy as np
 
 from tasks.errors import InputError
-from tasks.images import Selection, blocks
+from tasks.images.stacks import Selection, blocks
 from tasks.methods.catalogue import Step
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tasks.alignment import filters
 from tasks.feature_extraction.grey import brightness
+from tasks.images import filters
 from tasks.methods.declarations import features
 from tasks.methods.parameters import Number
 

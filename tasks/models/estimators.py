@@ -29,7 +29,7 @@ from tasks.classification.confidence import shortfalls
 from tasks.errors import InputError
 from tasks.factorization.fitting import factorize, unknown_entries
 from tasks.feature_extraction.extraction import extract, spread
-from tasks.images import Selection, plane
+from tasks.images.stacks import Selection, plane
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.methods.declarations import Algorithm, Classifier, Distance, Features, Loss, Method

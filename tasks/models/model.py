@@ -19,7 +19,7 @@ from tasks.data.preparation import Size
 from tasks.data.scale import EIGHT_BITS, Scale, implied, of_new_image
 from tasks.data.selection import as_label
 from tasks.errors import InputError
-from tasks.images import blocks, with_channels
+from tasks.images.stacks import blocks, with_channels
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Plugin, Step
 from tasks.methods.declarations import Method

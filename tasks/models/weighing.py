@@ -17,7 +17,7 @@ from tasks.classification.batch import Batch
 from tasks.classification.distances.riemannian import riemannian
 from tasks.classification.distances.robust import registered, robust, trusted
 from tasks.factorization.fit import blend
-from tasks.images import blocks
+from tasks.images.stacks import blocks
 from tasks.methods.catalogue import is_built_in
 from tasks.methods.declarations import Classifier
 from tasks.pipeline import Matches, Pipeline

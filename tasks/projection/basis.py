@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from tasks.errors import InputError
-from tasks.images import BLOCK, Selection, blocks
+from tasks.images.stacks import BLOCK, Selection, blocks
 from tasks.methods import catalogue
 from tasks.methods.declarations import Projection
 from tasks.projection.repair import Restorer

@@ -5,7 +5,7 @@ import numpy as np
 from tasks.factorization.completion import LIKE_DAMAGE, affordable_rank, complete, predicted
 from tasks.factorization.fit import blend
 from tasks.factorization.trust import Noise, flat_values, settle, spatial
-from tasks.images import blocks
+from tasks.images.stacks import blocks
 
 _BLOCK = 8  # In a taller block, the float32 kernels for AVX2 round a row according to its place.
 _PIXELS = 120_000  # About so many are repaired at a time: few Python calls, yet within the cache.

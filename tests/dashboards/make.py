@@ -14,10 +14,11 @@ from dashboards.tables import Table
 from study.results.results import Results
 from study.tracking.facts import describe_conditions, describe_dataset
 from study.tracking.records import Condition, Launch, Record, Unavailable
-from tasks import artifacts, names
+from tasks import names
 from tasks.conditions.conditions import parse
 from tasks.data.dataset import Dataset
 from tasks.factorization.fit import Fit
+from tasks.trial import artifacts
 
 LEVELS = (0.1, 0.5, 0.9)
 FOUR = ("euclidean", "diffusion", "riemannian", "arc")

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 from study import report
 from study.execution import runner
 from study.tracking import database, store
-from tasks.artifacts import FACTORS
+from tasks.trial.artifacts import FACTORS
 from tests import support
 
 SEARCH = "power={low: 0.5, high: 2}"

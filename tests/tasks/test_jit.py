@@ -13,7 +13,7 @@ import tasks
 from tasks.methods import catalogue
 from tasks.methods.catalogue import algorithms, distances
 from tasks.pipeline import Pipeline
-from tasks.warming import Uses, warm_up
+from tasks.trial.warming import Uses, warm_up
 
 
 def kernels():

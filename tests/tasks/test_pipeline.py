@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 from scipy.spatial.distance import cdist
 
 from tasks.errors import InputError
-from tasks.images import Selection
+from tasks.images.stacks import Selection
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step, distances
 from tasks.methods.declarations import distance

@@ -12,9 +12,9 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 
 from tasks import Model, serving
-from tasks.artifacts import pack_plugins
 from tasks.methods.plugins import Plugin
 from tasks.pipeline import Pipeline
+from tasks.trial.artifacts import pack_plugins
 
 SOURCE = b"""
 from helper import fit

@@ -16,7 +16,7 @@ from study.execution.cluster.messages import Done, Driver, Event, Failed, Lost, 
 from study.execution.dispatch import Dispatcher
 from study.execution.worker import Output, Task, overtime
 from tasks.errors import InputError
-from tasks.trial import Failure
+from tasks.trial.result import Failure
 
 POLL_SECONDS = 0.2
 MOST_WAITING = 256

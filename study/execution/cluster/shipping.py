@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from study.system.packages import ROOT
-from tasks import identity
 from tasks.data.dataset import Dataset
 from tasks.methods.plugins import Plugin
-from tasks.warming import Uses
+from tasks.trial import identity
+from tasks.trial.warming import Uses
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

@@ -12,11 +12,11 @@ from itertools import product
 
 import numpy as np
 
-from tasks.alignment.filters import curvatures, moved, patch_mean, reduced, resize
 from tasks.alignment.poses import UNMOVED
 from tasks.classification.batch import Batch
 from tasks.classification.robust.sampling import members, sample, span, spread
-from tasks.images import blocks
+from tasks.images.filters import curvatures, moved, patch_mean, reduced, resize
+from tasks.images.stacks import blocks
 from tasks.jit import kernel
 
 _FAINT = 1e-3  # Second differences below this share of the range of grey levels count as flat.

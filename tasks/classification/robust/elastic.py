@@ -8,12 +8,12 @@ and more for strokes that it fails to explain.
 
 import numpy as np
 
-from tasks.alignment.filters import moved, patch_mean, resize
 from tasks.classification.batch import Batch
 from tasks.classification.robust.patches import best_in_class, largest, mismatch
 from tasks.classification.robust.sampling import numbered, paired, share
 from tasks.classification.robust.scales import Scales
-from tasks.images import blocks
+from tasks.images.filters import moved, patch_mean, resize
+from tasks.images.stacks import blocks
 from tasks.projection.basis import product
 
 # Features have no unit, so these hold for every set of images.

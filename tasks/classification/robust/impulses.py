@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tasks.alignment.filters import curvatures, patch_mean
 from tasks.classification.batch import Batch
 from tasks.classification.robust.sampling import members, sample, span, spread
+from tasks.images.filters import curvatures, patch_mean
 from tasks.jit import kernel
 
 _RANK = 6

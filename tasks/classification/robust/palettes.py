@@ -9,11 +9,11 @@ import math
 import numpy as np
 from scipy import sparse
 
-from tasks.alignment.filters import reduced, resize
 from tasks.classification.batch import Batch
 from tasks.classification.robust.elastic import Templates
 from tasks.classification.robust.sampling import numbered, paired, share
-from tasks.images import blocks
+from tasks.images.filters import reduced, resize
+from tasks.images.stacks import blocks
 
 _PIXELS = 1024
 _BINS = (16, 48, 48)  # Of brightness, red against green, and yellow against blue.

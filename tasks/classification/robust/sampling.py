@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from tasks.classification.batch import Batch
-from tasks.images import BLOCK
+from tasks.images.stacks import BLOCK
 
 Items = TypeVar("Items", np.ndarray, list[np.ndarray])
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tasks.alignment.filters import patch_mean, reduced, resize, slopes
 from tasks.classification.batch import Batch
 from tasks.classification.robust.sampling import numbered, spread
-from tasks.images import blocks
+from tasks.images.filters import patch_mean, reduced, resize, slopes
+from tasks.images.stacks import blocks
 
 _PIXELS = 1024  # Larger images are reduced, so a patch and a shift keep their size in the picture.
 _FAINT = 0.1  # Squared slopes below this share of the mean one count as flat.

@@ -12,7 +12,8 @@ import study
 from study import report
 from study.api import publishing
 from study.execution import runner
-from tasks import InputError, fit_step, score_step
+from tasks import InputError
+from tasks.trial import fit_step, score_step
 from tests import support
 
 CONFIG = {"name": "mine", "algorithm": "nmf", "r": [4, 6], "max_iter": 15, "distances": "euclidean"}

@@ -6,7 +6,7 @@ from filelock import FileLock, Timeout
 
 from study.execution import compiling
 from study.system import processes
-from tasks.warming import Uses
+from tasks.trial.warming import Uses
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import study
 from study.api import publishing
 from study.execution import runner
 from study.execution.worker import Output, Worker
-from tasks.trial import Failure
+from tasks.trial.result import Failure
 from tests import support
 
 CONFIG = {

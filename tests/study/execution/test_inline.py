@@ -7,8 +7,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from study.execution.inline import InlinePool
 from study.execution.worker import Output, Worker
-from tasks.trial import Failure
-from tasks.warming import Uses
+from tasks.trial.result import Failure
+from tasks.trial.warming import Uses
 
 
 @pytest.fixture

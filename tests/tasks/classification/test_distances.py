@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import convolve1d
 
 from tasks.classification import screening
-from tasks.images import Selection
+from tasks.images.stacks import Selection
 from tasks.methods.catalogue import Step, distances
 from tasks.pipeline import Pipeline
 

@@ -13,7 +13,7 @@ from tasks.classification.robust.patches import best_in_class, largest, mismatch
 from tasks.conditions.conditions import FILLS, Occlusion
 from tasks.conditions.painting import occlude
 from tasks.data.sources import Source, load
-from tasks.images import Selection
+from tasks.images.stacks import Selection
 from tasks.methods.catalogue import distances
 from tasks.models.weighing import explain
 from tasks.pipeline import Pipeline

@@ -24,7 +24,7 @@ class A(B, metaclass=M):
 PRINT = """
 import pathlib, sys
 from tasks.methods import hashing, syntax
-print(syntax.digest(sys.stdin.buffer.read()), hashing.source_digest("tasks.trial"))
+print(syntax.digest(sys.stdin.buffer.read()), hashing.source_digest("tasks.trial.result"))
 for path in sorted(pathlib.Path("tasks").rglob("*.py")):
     print(path, syntax.digest(path.read_bytes()))
 """

@@ -166,7 +166,7 @@ def test_bad_settings_are_named(settings, message):
 
 
 def test_the_example_in_the_docs_runs(pytestconfig, capsys):
-    page = (pytestconfig.rootpath / "docs" / "models.md").read_text(encoding="utf-8")
+    page = (pytestconfig.rootpath / "docs/guides/models.md").read_text(encoding="utf-8")
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], {})
     assert min(map(float, capsys.readouterr().out.split())) > 0.75
 

@@ -8,12 +8,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tasks import artifacts, names
-from tasks.artifacts import Details, FitSummary, Labelled, Score
+from tasks import names
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 from tasks.methods import catalogue
-from tasks.steps import Trial
+from tasks.trial import artifacts
+from tasks.trial.artifacts import Details, FitSummary, Labelled, Score
+from tasks.trial.steps import Trial
 
 
 class Failure(NamedTuple):

@@ -13,9 +13,9 @@ from tasks.data.dataset import Dataset
 from tasks.methods import catalogue
 from tasks.methods.hashing import method_digest
 from tasks.methods.plugins import Plugin
-from tasks.samples import Sample
+from tasks.trial.samples import Sample
 
-ROOT = Path(__file__).parent
+ROOT = Path(__file__).parents[1]
 Plugins = tuple[Plugin, ...]
 
 

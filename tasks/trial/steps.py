@@ -11,10 +11,10 @@ from cachetools import LRUCache
 from tasks import names
 from tasks.data.dataset import Dataset
 from tasks.feature_extraction.extraction import extract
-from tasks.images import Selection
+from tasks.images.stacks import Selection
 from tasks.methods.catalogue import AXES, Step
 from tasks.methods.plugins import Plugin
-from tasks.samples import Block, Sample
+from tasks.trial.samples import Block, Sample
 
 _MEMO_BYTES = 2**28
 

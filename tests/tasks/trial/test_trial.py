@@ -10,10 +10,10 @@ from study.config.loading import load
 from study.execution.worker import Task, Worker
 from study.planning.design import Design
 from study.planning.plan import expand
-from tasks import samples
-from tasks.artifacts import DETAILS, Details, Score, unpack_fit
 from tasks.data import sources
-from tasks.trial import conclude
+from tasks.trial import samples
+from tasks.trial.artifacts import DETAILS, Details, Score, unpack_fit
+from tasks.trial.result import conclude
 
 DIGITS = sources.load(sources.Source("digits"), None)
 PIXELS = {"algorithm": "pixels", "seed": 3, "distances": "euclidean"}

@@ -10,15 +10,15 @@ import pytest
 from study.config.loading import load
 from study.planning.design import Design
 from study.planning.plan import expand
-from tasks import identity
 from tasks.data import sources
+from tasks.trial import identity
 from tests import support
 
 DIGITS = sources.load(sources.Source("digits"), None)
 BASE = {"r": 5, "s_w": 0.5, "distances": ["arc", "diffusion"]}
 SCRIPT = """
 import json
-from tests.tasks.test_identity import steps
+from tests.tasks.trial.test_identity import steps
 nmfsc, pca = steps(), steps(algorithm="pca")
 print(json.dumps({"trial": nmfsc[0], "nmfsc": nmfsc[1], "pca": pca[1], **nmfsc[2]}))
 """
@@ -107,7 +107,7 @@ def test_an_edit_changes_only_the_steps_that_run_it(tmp_path):
         ("data/download.py", "models/model.py", "classification/distances/l1.py"), code
     )
     assert not changed(
-        idle | dict.fromkeys(("fit_step.py", "factorization/coordinate.py"), comment)
+        idle | dict.fromkeys(("trial/fit_step.py", "factorization/coordinate.py"), comment)
     )
     edits = dict.fromkeys(
         ("factorization/algorithms/pca.py", "classification/distances/arc.py"), code
@@ -118,5 +118,5 @@ def test_an_edit_changes_only_the_steps_that_run_it(tmp_path):
     scores = {"clean/arc", "clean/diffusion", *occluded}
     edits = dict.fromkeys(("factorization/coordinate.py", "conditions/changes/covers.py"), code)
     assert changed(edits) == {"nmfsc", "trial", *scores}
-    assert changed({"trial.py": code}) == {"trial"}
-    assert changed({"score_step.py": code}) == {"trial", *scores}
+    assert changed({"trial/result.py": code}) == {"trial"}
+    assert changed({"trial/score_step.py": code}) == {"trial", *scores}

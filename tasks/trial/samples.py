@@ -8,7 +8,7 @@ import numpy as np
 from tasks.conditions.conditions import Occlusion
 from tasks.conditions.painting import occlude
 from tasks.data.dataset import Dataset
-from tasks.images import BLOCK, Selection, blocks
+from tasks.images.stacks import BLOCK, Selection, blocks
 from tasks.methods.plugins import Plugin
 
 # Beside the trial's seed, these keep the random streams of the conditions apart.

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tasks import artifacts, names
-from tasks.artifacts import FitSummary
+from tasks import names
 from tasks.data.dataset import Dataset
 from tasks.factorization.algebra import inner
 from tasks.factorization.fit import Fit
 from tasks.factorization.fitting import factorize
 from tasks.factorization.sparseness import sparseness
 from tasks.feature_extraction.extraction import extract, spread
-from tasks.images import Selection, blocks, plane
+from tasks.images.stacks import Selection, blocks, plane
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
-from tasks.steps import Memo, Trial
+from tasks.trial import artifacts
+from tasks.trial.artifacts import FitSummary
+from tasks.trial.steps import Memo, Trial
 
 CURVE_POINTS = 30
 HELD_OUT = 0.1

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from tasks.factorization.fit import Fit
-from tasks.images import plane
+from tasks.images.stacks import plane
 from tasks.methods.plugins import Plugin, pack
 
 BASIS, CODES, PICTURE = "basis.npy", "codes.npz", "basis.png"

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tasks import artifacts, names
-from tasks.artifacts import Score
+from tasks import names
 from tasks.classification.batch import Batch
 from tasks.classification.clustering import cluster
 from tasks.data.dataset import Dataset
@@ -13,8 +12,10 @@ from tasks.feature_extraction.grey import grey
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.pipeline import Pipeline
-from tasks.samples import Block
-from tasks.steps import Memo, Part, ScoreStep, Trial
+from tasks.trial import artifacts
+from tasks.trial.artifacts import Score
+from tasks.trial.samples import Block
+from tasks.trial.steps import Memo, Part, ScoreStep, Trial
 
 
 class Scorer:
