@@ -10,7 +10,7 @@ as strangers, and random fields stand for blanks, noise and scenery.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,16 +49,30 @@ _TINY = 1e-12
 
 
 class Calibration(NamedTuple):
-    """For each of the two tests, the weights of the evidence, and the sum that is even odds."""
+    """The two tests that an image must pass.
+
+    Attributes
+    ----------
+    weights : list of list of float
+        For each test, the weight of each column of the evidence.
+    cuts : list of float
+        For each test, the weighted sum at which the odds are even.
+    admitted : float or None
+        The share of the clean held-out impostors that passed both tests. It is None if there were
+        too few classes to hold any out, or if the model was stored without it.
+    """
 
     weights: list[list[float]]
     cuts: list[float]
+    admitted: float | None = None
 
     @classmethod
-    def restore(cls, stored: dict[str, list]) -> "Calibration":
+    def restore(cls, stored: dict[str, Any]) -> "Calibration":
         """Return it from its stored fields. Those of another shape raise a ValueError."""
-        weights, cuts = (np.array(stored[name], float) for name in cls._fields)
-        return cls(weights.reshape(2, 4).tolist(), cuts.reshape(2).tolist())
+        weights = np.array(stored["weights"], float).reshape(2, 4)
+        cuts = np.array(stored["cuts"], float).reshape(2)
+        admitted = stored.get("admitted")
+        return cls(weights.tolist(), cuts.tolist(), None if admitted is None else float(admitted))
 
     def log_odds(self, evidence: np.ndarray) -> np.ndarray:
         """Return each image's log odds, in the test that it does worse in."""
@@ -180,7 +194,9 @@ def _fit(probes: _Probes, fields: np.ndarray) -> Calibration:
         chance = max(lowest, np.mean(fields @ kind) + _STEEPNESS * _LEAST_BEATS)
     if (held_out := probes.known & ~probes.only).any():
         chance = min(chance, np.quantile(probes.evidence[held_out, 0] @ kind, _KIND_REFUSES))
-    return Calibration([weights.tolist(), kind.tolist()], [float(cut), float(chance)])
+    tests = Calibration([weights.tolist(), kind.tolist()], [float(cut), float(chance)])
+    passed = tests.confidence(probes.evidence[~probes.known, 0]) >= THRESHOLD
+    return tests._replace(admitted=float(passed.mean()) if len(passed) else None)
 
 
 def _folds(

@@ -41,7 +41,7 @@ class Restorer:
         residuals = centred - centred @ U @ U.T, unseen
         self.variance = np.maximum(*(Noise.measure(R, everywhere, flat)[0] for R in residuals))
         # A large variance comes from the pictures or from damage, which a completion tells apart.
-        self._doubts = not (
+        self.declined = bool(
             self.variance.mean() > LIKE_DAMAGE
             and complete(sample, everywhere, self._shape, U.shape[1], robust=True).like_damage
         )
@@ -58,7 +58,7 @@ class Restorer:
         self, Y: np.ndarray, hidden: np.ndarray, *, robust: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of Y repaired, and their trust. `robust` doubts more than `hidden`."""
-        robust = robust and self._doubts
+        robust = robust and not self.declined
         repaired, trust = np.where(hidden, self._low, Y), (~hidden).astype(np.float32)
         for rows in blocks(len(Y), _BLOCK * max(_PIXELS // (_BLOCK * Y.shape[1]), 1)):
             if robust or hidden[rows].any():
