@@ -1,10 +1,13 @@
-"""The one way to count cores, and the one way to write a file safely."""
+"""Count cores and threads, and write a file safely."""
 
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+
+_THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def cores() -> int:
@@ -12,6 +15,39 @@ def cores() -> int:
     from joblib import cpu_count  # Slow to import, and most commands never count.
 
     return cpu_count()
+
+
+@contextmanager
+def use_threads(count: int) -> Iterator[None]:
+    """Let each large fit inside this block use `count` threads.
+
+    The setting belongs to the calling thread. It changes the time of a fit, and never its result.
+
+    Examples
+    --------
+    >>> with use_threads(3):
+    ...     threads()
+    3
+    """
+    token = _THREADS.set(max(count, 1))
+    try:
+        yield
+    finally:
+        _THREADS.reset(token)
+
+
+def threads() -> int:
+    """Return how many threads a large fit may use.
+
+    Outside `use_threads`, that is one for each core. A lower limit on the threads of BLAS counts
+    too, whether it comes from threadpoolctl, from joblib or from ``OMP_NUM_THREADS``.
+    """
+    if count := _THREADS.get():
+        return count
+    from threadpoolctl import threadpool_info
+
+    limits = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return min([cores(), *limits])
 
 
 @contextmanager
