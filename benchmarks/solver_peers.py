@@ -9,9 +9,9 @@ from unittest.mock import MagicMock, patch
 
 import numpy as np
 
-from benchmarks.cases import Case
 from tasks.factorization import gradient
 from tasks.factorization.targets import Matrix
+from tests.cases import Case
 
 Trace: TypeAlias = list[tuple[float, float]]
 """Seconds since the start, and the relative error by then."""

@@ -17,11 +17,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import solver_peers as peers
 from benchmarks import timing
-from benchmarks.cases import CASES, Case, matrix
 from tasks.factorization import coordinate
 from tasks.factorization.fit import Fit
 from tasks.factorization.fitting import factorize
 from tasks.factorization.targets import Matrix
+from tests.cases import CASES, Case, matrix
 
 Figures: TypeAlias = dict[str, Any]
 MARGIN = 1.01

@@ -9,13 +9,13 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from benchmarks.cases import matrix
 from benchmarks.timing import seconds
 from study.execution.pool import cores
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
 from tasks.methods import catalogue
 from tasks.pipeline import Pipeline
+from tests.cases import matrix
 
 R = 100
 

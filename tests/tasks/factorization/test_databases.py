@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.cases import CASES, matrix
 from tasks import factorize
 from tasks.factorization.sparseness import sparseness
+from tests.cases import CASES, matrix
 
 
 def assert_healthy(fit, s_w, s_h, least_size):

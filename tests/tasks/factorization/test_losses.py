@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.losses import FORMULAS, reference
 from tasks import InputError, Number, factorize, loss
 from tasks.factorization.sparseness import sparseness
 from tasks.methods.catalogue import losses
+from tests.loss_references import FORMULAS, reference
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from benchmarks.cases import matrix
 from tasks import factorize
 from tasks.factorization.algorithms.modnmf import spiked
 from tasks.factorization.sparseness import sparseness
+from tests.cases import matrix
 
 
 def least_error(V, r):
