@@ -14,7 +14,7 @@ import numpy as np
 from tasks.factorization import algebra
 from tasks.factorization.algebra import TINY, inner, row_norms
 from tasks.factorization.sparseness import norm_ratio, project_rows
-from tasks.factorization.stopping import Rule, Step
+from tasks.factorization.stopping import Iterate, Rule
 from tasks.factorization.targets import Matrix, Target
 
 _BLOCK = 32
@@ -81,7 +81,7 @@ class Sweeps:
         self._streak = 0
         self._restart()
 
-    def step(self, V: Target, *, restart: bool = False) -> Step:
+    def step(self, V: Target, *, restart: bool = False) -> Iterate:
         """Update H, then W, from a point beyond the last iterate.
 
         With `restart`, the sweep begins at that iterate, and stands whatever its error.
@@ -109,7 +109,7 @@ class Sweeps:
             norms = row_norms(Wt)[:, 0]
             advance(self.Wt, Wt, 1 / norms, momentum)
             advance(self.H, H, norms, momentum)
-        return Step(self.Wt.T, self.H, self.error)
+        return Iterate(self.Wt.T, self.H, self.error)
 
     def expected(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the Wt and H that the next sweep should end near. One move is no trend."""

@@ -95,7 +95,7 @@ def factorize(
     W = _restored(W, exponent if method.scale_in == "W" else 0, dtype)
     H = _restored(H, exponent if method.scale_in == "H" else 0, dtype)
     converged = None if fit.converged is None else bool(fit.converged)
-    return Fit(W, H, errors, converged, trust, objective)
+    return Fit(W, H, errors, converged, trust, objective, bool(fit.declined))
 
 
 def unknown_entries(

@@ -13,7 +13,7 @@ from tasks.factorization import algebra
 from tasks.factorization.algebra import inner, row_norms
 from tasks.factorization.coordinate import random_start
 from tasks.factorization.sparseness import project_rows
-from tasks.factorization.stopping import Rule, Step
+from tasks.factorization.stopping import Iterate, Rule
 
 RULE = Rule(max_iter=350, tol=1e-6)
 _SMALLEST_STEP = 1e-20
@@ -34,7 +34,7 @@ class _Descent:
         return rows * np.maximum(row_norms(X), algebra.TINY) if self.keep_norms else rows
 
     def step(self, X: np.ndarray, B: np.ndarray, G: np.ndarray) -> np.ndarray:
-        """Step on ½⟨G, XXᵀ⟩ − ⟨X, B⟩, halving until it does not rise; then grow the size by 1.2."""
+        """Iterate on ½⟨G, XXᵀ⟩ − ⟨X, B⟩, halving until it does not rise; then grow the size by 1.2."""
         slope = G @ X - B
         while self.size > _SMALLEST_STEP:
             trial = self.project(X - self.size * slope)
@@ -49,7 +49,7 @@ class _Descent:
 
 def nmfsc(
     V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None, s_h: float | None
-) -> Iterator[Step]:
+) -> Iterator[Iterate]:
     """Update H, then W: by a projected gradient step if constrained, else by Lee and Seung's."""
     total = inner(V, V)
     basis, codes = _Descent(s_w, keep_norms=True), _Descent(s_h, keep_norms=False)
@@ -69,10 +69,10 @@ def nmfsc(
         HVt, HHt = H @ V.T, H @ H.T
         Wt = algebra.multiply(Wt, HVt, HHt @ Wt) if s_w is None else basis.step(Wt, HVt, HHt)
         WtW = Wt @ Wt.T
-        yield Step(Wt.T, H, algebra.squared_error(total, Wt, HVt, HHt, WtW))
+        yield Iterate(Wt.T, H, algebra.squared_error(total, Wt, HVt, HHt, WtW))
 
 
-def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -> Iterator[Step]:
+def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -> Iterator[Iterate]:
     """Set H = W⁺V, then take a projected gradient step in W."""
     total = inner(V, V)
     basis = _Descent(s_w, keep_norms=True)
@@ -83,4 +83,4 @@ def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -
         Wt, H = Wt * norms, H / norms
         HVt, HHt = H @ V.T, H @ H.T
         Wt = basis.step(Wt, HVt, HHt)
-        yield Step(Wt.T, H, algebra.squared_error(total, Wt, HVt, HHt, Wt @ Wt.T))
+        yield Iterate(Wt.T, H, algebra.squared_error(total, Wt, HVt, HHt, Wt @ Wt.T))

@@ -19,7 +19,7 @@ from tasks.methods.parameters import Choice
 
 SETTINGS: dict[str, Any] = {
     "loss": LOSS,
-    "solver": Choice(("coordinate", "gradient")),
+    "solver": Choice(("coordinate", "gradient", "published")),
     "max_iter": MAX_ITER,
     "tol": TOL,
 }

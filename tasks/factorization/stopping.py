@@ -18,7 +18,7 @@ WINDOW = 10
 RESOLUTION = 1e-3
 
 
-class Step(NamedTuple):
+class Iterate(NamedTuple):
     """Where a solver stands after an iteration. The arrays are valid until its next one."""
 
     W: np.ndarray
@@ -32,6 +32,9 @@ class Step(NamedTuple):
         return math.sqrt(max(self.squared_error, 0))
 
 
+Step = Iterate  # The old name, until every algorithm has the new one.
+
+
 class Rule(NamedTuple):
     """Stop when `WINDOW` iterations move the relative error by under `tol`, or at `max_iter`.
 
@@ -41,7 +44,7 @@ class Rule(NamedTuple):
     max_iter: int
     tol: float
 
-    def run(self, steps: Iterator[Step], max_iter: int | None, tol: float | None) -> Fit:
+    def run(self, steps: Iterator[Iterate], max_iter: int | None, tol: float | None) -> Fit:
         """Take `steps` until the rule is met. None stands for this rule's own value."""
         tol = self.tol if tol is None else tol
         errors, objective, watched = [], [], []

@@ -17,7 +17,7 @@ from tasks.factorization import coordinate
 from tasks.factorization.algebra import TINY, inner, orthonormal_rows
 from tasks.factorization.coordinate import Sweeps
 from tasks.factorization.fit import Fit, blend
-from tasks.factorization.stopping import Step
+from tasks.factorization.stopping import Iterate
 from tasks.factorization.targets import LowRank, Matrix, Target
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Weighted:
         fit = rule.run(self._steps(sweeps, len(errors)), limit - len(errors), tol)
         return Fit(fit.W, fit.H, [*errors, *fit.errors], fit.converged, self._trust.T)
 
-    def _steps(self, sweeps: Sweeps, done: int) -> Iterator[Step]:
+    def _steps(self, sweeps: Sweeps, done: int) -> Iterator[Iterate]:
         """Refill and sweep in turn."""
         for number in count(done):
             # Where the guess holds the fill, it moves too slowly to need a pass every time.
@@ -88,7 +88,7 @@ class Weighted:
                 sweeps.error *= before / self.total
             yield self._sweep(sweeps, self)
 
-    def _sweep(self, sweeps: Sweeps, target: Target) -> Step:
+    def _sweep(self, sweeps: Sweeps, target: Target) -> Iterate:
         step = sweeps.step(target)
         weighted = step.squared_error * target.total - self._excess
         return step._replace(squared_error=weighted / self._squares)
@@ -144,7 +144,7 @@ class Reweighted:
         fit = coordinate.rule(problem.r).run(self._steps(), problem.max_iter, problem.tol)
         return replace(fit, errors=self._errors[1:], objective=self._objective[1:])
 
-    def _steps(self) -> Iterator[Step]:
+    def _steps(self) -> Iterator[Iterate]:
         from tasks.factorization.kernels import refill
 
         Y, mask = self._Y, self._problem.mask

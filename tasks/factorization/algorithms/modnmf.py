@@ -23,7 +23,7 @@ from tasks.factorization.coordinate import Descent, Restraint, Sweeps
 from tasks.factorization.fit import Fit
 from tasks.factorization.solvers import SETTINGS, Problem
 from tasks.factorization.sparseness import SPARSENESS, norm_ratio, project_rows
-from tasks.factorization.stopping import RESOLUTION, Step
+from tasks.factorization.stopping import RESOLUTION, Iterate
 from tasks.factorization.targets import Matrix, Target, narrowed, sketch_rank
 from tasks.methods.declarations import algorithm
 
@@ -65,7 +65,7 @@ class SignedProblem(Problem):
 
     def least_squares(self) -> Fit:
         V, r = self.V, self.r
-        if self.solver == "gradient":
+        if self.solver != "coordinate":
             steps = gradient.modnmf(V.whole(), r, self.rng, self.s_w)
             fit = gradient.RULE.run(steps, self.max_iter, self.tol)
         else:
@@ -83,7 +83,7 @@ class Projecting(Sweeps):
         self._s_w, self._count = s_w, 0
         self._begin(Wt, V, s_w)
 
-    def step(self, V: Target, *, restart: bool = False) -> Step:
+    def step(self, V: Target, *, restart: bool = False) -> Iterate:
         self._count += 1
         if self._count == _TRIAL + 1 and (free := self._better_start(V)) is not None:
             self._begin(free, V, None)

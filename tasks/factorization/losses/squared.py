@@ -28,7 +28,7 @@ def _robust(problem: Problem) -> Fit:
     found = complete(Y, known, shape, problem.r, robust=True)
     if found.like_damage:
         fit = _squared(problem)
-        return replace(fit, objective=fit.errors)
+        return replace(fit, objective=fit.errors, declined=True)
     fit = Weighted(Y, found.trust, found.guess, found.variance if shape else 0).descend(problem)
     return replace(fit, errors=(), objective=fit.errors)
 

@@ -7,7 +7,7 @@ from tasks import factorize
 from tasks.factorization import coordinate, gradient
 from tasks.factorization.coordinate import random_start
 from tasks.factorization.sparseness import project, sparseness
-from tasks.factorization.stopping import Rule, Step
+from tasks.factorization.stopping import Iterate, Rule
 
 RNG = np.random.default_rng(0)
 V = RNG.random((40, 8)) ** 3 @ RNG.random((8, 90)) ** 3 + 0.05 * RNG.random((40, 90))
@@ -114,6 +114,6 @@ def test_planted_parts_are_found(seed):
 )
 def test_the_stopping_rule(max_iter, tol, count, converged):
     # Errors are 2⁻ᵏ from k = 0, and 2⁻⁷ is the first below the tolerance.
-    steps = (Step(V, V, 4.0**-k) for k in range(100))
+    steps = (Iterate(V, V, 4.0**-k) for k in range(100))
     fit = Rule(max_iter=50, tol=0.01).run(steps, max_iter, tol)
     assert (len(fit.errors), fit.converged) == (count, converged)
