@@ -34,7 +34,7 @@ class _Descent:
         return rows * np.maximum(row_norms(X), algebra.TINY) if self.keep_norms else rows
 
     def step(self, X: np.ndarray, B: np.ndarray, G: np.ndarray) -> np.ndarray:
-        """Iterate on ½⟨G, XXᵀ⟩ − ⟨X, B⟩, halving until it does not rise; then grow the size by 1.2."""
+        """Step on ½⟨G, XXᵀ⟩ − ⟨X, B⟩, halving until it does not rise; then grow the size by 1.2."""
         slope = G @ X - B
         while self.size > _SMALLEST_STEP:
             trial = self.project(X - self.size * slope)
