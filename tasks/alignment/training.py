@@ -8,11 +8,11 @@ the sample's images then agree well with their classmates, and clearly better th
 
 import numpy as np
 
-from tasks.alignment.poses import UNMOVED, compose, inverse, unmoved, warp_each
+from tasks.alignment.poses import compose, inverse, unmoved
 from tasks.alignment.registration import MEMBERS, too_small
 from tasks.alignment.search import Grid, levels
 from tasks.images.filters import resize
-from tasks.images.stacks import Selection, blocks
+from tasks.images.stacks import Selection
 
 PIXELS = 700
 STARTS = 3
@@ -91,7 +91,7 @@ class _Aligner:
 
     def register(self, image, templates):
         poses = self.grid.best(image, self.grid.spectra(templates[0]), STARTS)
-        for level, template in zip(self.levels, templates, strict=True):
+        for level, template in zip(self.levels, templates, strict=False):
             poses = level.refine(image, poses, template)[0]
         return poses[0]
 
