@@ -8,7 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from study.config.reading import typed_path
-from study.config.schema import Schema, Words, metric_word
+from study.config.schema import Schema, Words, listed, metric_word
+from tasks.data.description import LEAVE_ONE_OUT
 from tasks.data.sources import BUILT_IN, Source
 from tasks.errors import InputError, unknown
 
@@ -41,6 +42,19 @@ def _expression(text: str) -> str:
     return text
 
 
+def _folds(given: Any) -> int | str:
+    if re.sub("[- ]", "_", str(given).lower()) == LEAVE_ONE_OUT:
+        return LEAVE_ONE_OUT
+    if not str(given).isdecimal() or int(given) < 2:
+        raise InputError(f"give a whole number from 2 on, or {LEAVE_ONE_OUT}, not {given!r:.80}")
+    return int(given)
+
+
+ClassCounts = Annotated[
+    tuple[Annotated[int, Field(ge=2)], ...],
+    BeforeValidator(listed),
+    AfterValidator(lambda counts: tuple(dict.fromkeys(counts))),
+]
 BlackAndWhite = Annotated[
     tuple[float, float], BeforeValidator(_from_black), AfterValidator(_rising)
 ]
@@ -92,6 +106,9 @@ class DatasetEntry(Schema):
     tests: Annotated[dict[str, Patterns], BeforeValidator(_named_sets)] | None = None
     train_per_class: PositiveInt | None = None
     test_share: Annotated[float, Field(ge=0, lt=1)] | None = None
+    folds: Annotated[int | str, BeforeValidator(_folds)] | None = None
+    group: Annotated[str, Field(min_length=1)] | None = None
+    classes: ClassCounts | None = None
 
 
 def source(

@@ -32,7 +32,6 @@ from tasks.data.preparation import (
 )
 from tasks.data.scale import WHITES, Scale, decide, extents
 from tasks.data.selection import (
-    SPLIT_WORDS,
     Selection,
     as_label,
     assemble,
@@ -40,6 +39,7 @@ from tasks.data.selection import (
     may_split,
     select,
 )
+from tasks.data.split_words import SPLIT_WORDS
 from tasks.errors import InputError
 
 IDX_NAME = re.compile(r"[-._]idx\d[-._](ubyte|byte|short|int|float|double)(\.gz)?$", re.IGNORECASE)
@@ -59,10 +59,11 @@ Headers = Mapping[str, np.ndarray]  # Each has an array's shape and type, and ta
 Pairs = dict[str, tuple[str, ...]]  # For each split, the names of its images and labels.
 
 
-def read_memory(images: Any, labels: Any, source: Source) -> Dataset:
+def read_memory(arrays: Sequence[Any], source: Source) -> Dataset:
     """Read an array of images, or a list of them of any sizes. They are left as they are."""
     if source.array_names:
         raise InputError("arrays is for a file of arrays, and these are in memory")
+    images, labels = arrays
     return _read_parts({"train": (source.name, images, labels)}, {}, "C", source)
 
 

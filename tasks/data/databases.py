@@ -212,14 +212,15 @@ def _dataset(
     **published: Any,
 ) -> Dataset:
     """Select as for any dataset, and add the `published` rules that the config leaves standing."""
-    groupings = {"split": splits} if splits and not source.test_share else {}
+    groupings = {"split": splits} if splits and not (source.test_share or source.folds) else {}
     chosen = select(names, classes, groupings, source)
     width, height = source.size or images.shape[:0:-1]
     check_limits(len(chosen.names), (width, height))
     images = prepare(images[chosen.used, ..., None], (height, width, 1), scale)
     if source.test_share is not None:
         published |= {"test_share": source.test_share, "sample": None}
-    if source.label or source.exclude or source.train or source.val or source.tests:
+    patterns = source.exclude or source.train or source.val or source.tests
+    if patterns or source.label or source.folds or source.group:
         published["sample"] = None
     if source.label:
         published |= {"tolerance": 0, "note": ""}

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -10,47 +11,95 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tasks.data import storage
+from tasks.data import splitting, storage
 from tasks.data.scale import EIGHT_BITS, Scale
+from tasks.data.split_words import split_of
+from tasks.data.wording import natural_order, several
 from tasks.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 TEST_SHARE = 1 / 3
 
-# Streams of one seed, apart from each other and from the seed's other uses.
-_SPLIT, _HOLD_OUT, _PER_CLASS = 7001, 7002, 7003
+# Each use of a seed has its own stream of random numbers, so that no draw follows another.
+_SPLIT, _HOLD_OUT, _PER_CLASS, _FOLDS, _CLASSES = range(7001, 7006)
 
-_ARRAYS = "images", "labels", "is_test", "is_val", "hidden"
+_ARRAYS = "images", "labels", "is_test", "is_val", "hidden", "groups"
+_CLASSES_SHOWN = 20  # The summary names so many, which fill two or three lines.
 
 
 class Split(NamedTuple):
-    """Indices into a dataset, each in rising order."""
+    """The indices of a dataset's training images and of its test images, each in rising order."""
 
     train: np.ndarray
     test: np.ndarray
 
 
+class Repeats(NamedTuple):
+    """How many images of a set are identical to a training image, and the names of such a pair."""
+
+    images: int
+    example: str
+    original: str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Labelled images of one size.
+    """Labelled images of one size, and the rules that split them for each seed.
 
-    Attributes:
-        images: Count by height by width by channels (1 for grey, 3 for colour), float32, from 0
-            (black) to 1 (white). Feature vectors are one pixel high, and may pass 1.
-        labels: Each image's index into `classes`.
-        names: Each image's file name or row.
-        is_test: Which images are set aside for testing, if the data comes divided.
-        test_share: The share that a split draws for testing otherwise. With 0, all are fitted.
-        sample: How many training and test images a split keeps, if not all.
-        tolerance: How far a label may be from the true one and still count as right.
-        credit: Who made the data.
-        note: What a reader of its rates must know.
-        scale: The values of black and white in the images as they were stored.
-        is_val: Which of the training images a search validates on, if the data says.
-        tests: Which images each test set has, where the test sets have names.
-        train_per_class: How many training images a split draws from each class, if not all.
-        remarks: What was noticed while reading, for the summary.
-        hidden: Count by height by width: the pixels that the user masked, if any. They hold 0.
+    Attributes
+    ----------
+    images
+        Count by height by width by channels (1 for grey, 3 for colour), in float32, from 0 (black)
+        to 1 (white). Feature vectors are one pixel high, and may be greater than 1.
+    labels
+        Each image's index into `classes`.
+    classes
+        The names of the classes.
+    names
+        Each image's file name or row.
+    is_test
+        Which images are set aside for testing, if the data comes with a split.
+    test_share
+        The share that each seed draws for testing otherwise. With 0, every image is fitted.
+    sample
+        How many training and test images a split keeps, if not all.
+    tolerance
+        How far a label may be from the true one and still count as right.
+    credit
+        Who made the data.
+    note
+        What a reader of its rates must know.
+    scale
+        The values of black and white in the images as they were stored.
+    is_val
+        Which of the training images a search validates on, if the data says so.
+    tests
+        Which images each test set has, if the test sets have names.
+    train_per_class
+        How many training images each seed draws from each class, if not all.
+    remarks
+        What was noticed while the data was read.
+    hidden
+        Count by height by width: the pixels that the user masked, if any. They hold 0.
+    folds
+        The number of folds, if seed ``k`` tests fold ``k % folds``.
+    groups
+        A number for each image's group, if there are groups. No split divides a group.
+    columns
+        The headings of the columns that held the features or pixels, if the data was a table.
+    labels_from, split_from, groups_from
+        Where the labels, a given split and the groups were found, in words such as "the folders
+        at depth 2". Each is empty if there is no such thing, or if it was not recorded.
+
+    Examples
+    --------
+    >>> from tasks.data.sources import Source, load
+    >>> digits = load(Source("digits", folds=5))
+    >>> digits
+    <Dataset: 1797 images, 8 by 8, in 10 classes>
+    >>> train, test = digits.split(seed=0)
+    >>> len(train), len(test)
+    (1438, 359)
     """
 
     images: np.ndarray
@@ -69,6 +118,12 @@ class Dataset:
     train_per_class: int | None = None
     remarks: tuple[str, ...] = ()
     hidden: np.ndarray | None = None
+    folds: int | None = None
+    groups: np.ndarray | None = None
+    columns: tuple[str, ...] = ()
+    labels_from: str = ""
+    split_from: str = ""
+    groups_from: str = ""
 
     def __repr__(self) -> str:
         count, height, width = self.images.shape[:3]
@@ -87,13 +142,19 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that affects a rate. Names, of files or of classes, do not."""
+        """A hash of all that affects a rate. The names of files and of classes do not."""
         rules = json.dumps([self.images.shape[:3], self.test_share, self.sample, self.tolerance])
         digest = hashlib.sha256(rules.encode())
         digest.update(self.fingerprints.tobytes())
         digest.update(self.labels.astype("<i8").tobytes())
         digest.update(b"" if self.is_test is None else self.is_test.tobytes())
-        for key, rule in {"val": self.is_val, "per class": self.train_per_class}.items():
+        optional = {
+            "val": self.is_val,
+            "per class": self.train_per_class,
+            "folds": self.folds,
+            "groups": self.groups,
+        }
+        for key, rule in optional.items():
             if rule is not None:
                 digest.update(key.encode() + np.asarray(rule, "<i8").tobytes())
         for name, members in self.tests.items():
@@ -118,119 +179,169 @@ class Dataset:
         """A hash of each image's pixels, and of its mask."""
         return fingerprints(self.images, self.hidden)
 
-    def split(self, seed: int) -> Split:
-        """Return the training images for a seed, with any given for validation, and the test's."""
-        rng = np.random.default_rng([seed, _SPLIT])
-        every = np.arange(len(self.labels))
-        if not self.test_share:
-            return Split(every, every[:0])
-        if self.is_test is not None:
-            whole = Split(every[~self.is_test], every[self.is_test])
-        elif self.train_per_class:
-            return self._draw_per_class(every, self.train_per_class, seed)
-        else:
-            pool = every if self.is_val is None else every[~self.is_val]
-            test = self._divide(pool, self.test_share, rng, least=1).test
-            whole = Split(np.delete(every, test), test)
-        train, test = whole
-        if self.sample is not None:
-            train, test = (
-                self._draw(part, len(part) - kept, rng).train
-                for part, kept in zip(whole, self.sample, strict=True)
-            )
-        if self.train_per_class:
-            train = self._draw_per_class(whole.train, self.train_per_class, seed).train
-        return Split(train, test)
+    @cached_property
+    def given_order(self) -> np.ndarray:
+        """Each image's place in the order in which the user gave them.
 
-    def test_sets(self, seed: int) -> dict[str, np.ndarray]:
-        """Return the images of each test set. Where there is one with no name, its key is ""."""
-        named = {name: np.flatnonzero(members) for name, members in self.tests.items()}
-        return named or ({"": self.split(seed).test} if self.test_share else {})
+        Files go by their paths. The rows of arrays and tables go by their numbers, and those that
+        are named for training come first. `images` has another order, in which names play no part.
+        """
+        if self.credit:  # A built-in dataset keeps its published order.
+            return np.arange(len(self.names))
+
+        def place(index: int) -> tuple[bool, list[str], int]:
+            if not (row := re.fullmatch(r"(.*)\[(\d+)\]", self.names[index], re.DOTALL)):
+                return False, self.names[index].split("/"), 0
+            return split_of(row[1].rpartition("/")[2])[0] in ("val", "test"), [row[1]], int(row[2])
+
+        return np.argsort(sorted(range(len(self.names)), key=place))
+
+    @property
+    def most_folds(self) -> int:
+        """The number of folds that leaves one out: one for each group, or each different image."""
+        return len(np.unique(self._units[self._drawable]))
+
+    @cached_property
+    def fold_of(self) -> np.ndarray:
+        """Each image's fold, which is the same under every seed, or -1 if it is in none."""
+        found, pool = np.full(len(self.labels), -1), self._drawable
+        if self.folds:
+            rng = np.random.default_rng(_FOLDS)
+            found[pool] = splitting.deal_folds(
+                self._units[pool], self.labels[pool], self.folds, rng
+            )
+        return found
+
+    def split(self, seed: int, classes: int | None = None) -> Split:
+        """Return the training images and the test images of a seed.
+
+        Parameters
+        ----------
+        seed
+            Decides what is drawn at random, and which fold is tested.
+        classes
+            Keep the images of only so many classes, drawn by the seed. A larger number adds to
+            the same draw. The labels keep their values, so they may have gaps.
+
+        Returns
+        -------
+        Split
+            Indices into `images`. The training images include any that are given for validation.
+        """
+        train, test = self._split_all_classes(seed)
+        return Split(self._of_classes(train, seed, classes), self._of_classes(test, seed, classes))
+
+    def test_sets(self, seed: int, classes: int | None = None) -> dict[str, np.ndarray]:
+        """Return the indices of each test set, by name. A single set with no name has the key "".
+
+        The parameters are those of `split`.
+        """
+        if not self.tests:
+            return {"": self.split(seed, classes).test} if self.test_share else {}
+        return {
+            name: self._of_classes(np.flatnonzero(members), seed, classes)
+            for name, members in self.tests.items()
+        }
 
     def hold_out(self, train: np.ndarray, share: float, seed: int) -> Split:
-        """Divide a training set into images to fit on and a `share` of images to validate on.
+        """Divide a training set into images to fit on, and a `share` of images to validate on.
 
-        Where the data has its own validation set, that is the one. Otherwise every validation image
-        can still be recognised: its class, or its neighbours, stay behind.
+        If the data has its own validation set, that is used. Otherwise groups stay whole, and
+        every class keeps some images to fit on.
         """
         if self.is_val is not None:
             return Split(train[~self.is_val[train]], train[self.is_val[train]])
-        split = self._divide(train, share, np.random.default_rng([seed, _HOLD_OUT]))
-        if not len(split.test):
+        held = self._draw(train, share, np.random.default_rng([seed, _HOLD_OUT]))
+        if not held.any():
+            needed = "two different training images" if self.groups is None else "two groups left"
             raise InputError(
-                "a search needs validation images, but no class has two different training "
-                "images; add images, or give fixed values in place of ranges"
+                f"a search needs validation images, but no class has {needed}; "
+                "give fixed values in place of ranges"
             )
-        return split
+        return Split(train[~held], train[held])
 
     def correct(self, predicted_labels: np.ndarray, true_labels: np.ndarray) -> np.ndarray:
         """Return which predictions count as right."""
         return np.abs(np.subtract(predicted_labels, true_labels, dtype=np.int64)) <= self.tolerance
 
-    def check(self) -> None:
-        """Refuse a dataset whose split would not be the one that was asked for."""
-        train, test = self.split(0)
-        if self.tolerance and self.train_per_class:
-            raise InputError("it has no identity labels, and so no classes for train_per_class")
-        share = len(test) / len(self.labels)
-        if self.tolerance and self.is_test is None and share < self.test_share - 0.01:
-            raise InputError(
-                f"a test image's neighbours stay in training, so test_share is at most {share:.2f}"
-            )
-        if self.tolerance or not self.test_share:
-            return
-        if len(self.classes) < 2:
-            raise InputError(
-                f"recognition needs two classes, and {self.classes[0]!r} is alone; "
-                "if the class is in the names, say where, as in label: 'obj(\\d+)'"
-            )
-        fitted = train if self.is_val is None else self.hold_out(train, 0, 0).train
-        trained, tested, drawn = (
-            np.bincount(self.labels[part], minlength=len(self.classes))
-            for part in (train, test, fitted)
-        )
-        if not trained.all() or not drawn.any():
-            raise InputError(
-                f"no training images for {self._named(drawn == 0)}; "
-                "each class that is tested needs some, under the same name"
-            )
-        untested, per_class = (tested == 0) & (self.is_test is None), self.train_per_class
-        if per_class and (short := (drawn < per_class) | untested).any():
-            spare = " and one to test" if self.is_test is None else ""
-            raise InputError(
-                f"train_per_class: {per_class} needs as many different images{spare}, and there "
-                f"are too few in {self._named(short)}; lower it, or leave those out with exclude"
-            )
-        if untested.any():
-            raise InputError(
-                f"too few images to split in {self._named(untested)}; "
-                "a class needs two different images, one of them in no other class"
-            )
+    def counts(self, seed: int = 0) -> dict[str, dict[str, int]]:
+        """Return how many images each class has in each set, under a seed.
 
-    def summary(self, seed: int = 0) -> list[str]:
-        """Say in a few lines what was loaded, how it is split, and what looks wrong."""
-        train, test = self.split(seed)
-        height, width = self.shape
-        sets = self.test_sets(seed)
-        tested = ", ".join(f"{len(members):,} in {name}" for name, members in sets.items())
-        parts = [f"{len(train):,} to train on"]
-        if self.train_per_class:
-            parts[0] += f" ({self.train_per_class} a class)"
+        Returns
+        -------
+        dict
+            By the name of a class, in reading order, the counts by the name of a set: "train",
+            "validation" if the data gives one, and "test" or "test NAME" for each test set.
+        """
+        sets = {"train": self.split(seed).train}
         if self.is_val is not None:
-            parts[0] += f", of which a search validates on {self.is_val.sum():,}"
-        parts.append(f"{len(test):,} to test" + (f" ({tested})" if self.tests else ""))
+            sets["train"], sets["validation"] = self.hold_out(sets["train"], 0, seed)
+        sets |= {f"test {name}".strip(): images for name, images in self.test_sets(seed).items()}
+        size = len(self.classes)
+        counts = {name: np.bincount(self.labels[sets[name]], minlength=size) for name in sets}
+        return {
+            self.classes[label]: {name: int(counts[name][label]) for name in sets}
+            for label in sorted(range(size), key=lambda label: natural_order(self.classes[label]))
+        }
+
+    def repeats(self, seeds: Iterable[int], classes: int | None = None) -> dict[str, Repeats]:
+        """Find the images that are scored although an identical image was trained on.
+
+        Returns
+        -------
+        dict
+            What repeats under any of the `seeds`, for "test" and "validation". A set that has no
+            repeats is left out.
+        """
+        pictures = self.originals
+        if len(np.unique(pictures)) == len(pictures):
+            return {}
+        pairs: dict[str, dict[int, int]] = {"test": {}, "validation": {}}
+        for seed in seeds:
+            splits = {"test": self.split(seed, classes)}
+            if self.is_val is not None:
+                splits["validation"] = self.hold_out(splits["test"].train, 0, seed)
+            for name, (train, scored) in splits.items():
+                trained_copy = dict(zip(pictures[train], train, strict=True))
+                repeated = scored[np.isin(pictures[scored], pictures[train])]
+                pairs[name] |= {image: trained_copy[pictures[image]] for image in repeated}
+        return {
+            name: Repeats(len(found), self.names[min(found)], self.names[found[min(found)]])
+            for name, found in pairs.items()
+            if found
+        }
+
+    def summary(self, *seeds: int, classes: Sequence[int] = ()) -> list[str]:
+        """Say in a few lines what was read, how it is split, and what looks wrong.
+
+        Parameters
+        ----------
+        *seeds
+            The study's seeds. The counts are those of the first, and repeats are looked for in all.
+        classes
+            The numbers of classes that the study draws, if it draws any.
+        """
+        seeds = seeds or (0,)
+        height, width = self.shape
         kind = "colour images" if self.images.shape[3:] == (3,) else "images"
         lines = [
             f"{len(self.labels):,} {kind} of {width} by {height} in {len(self.classes):,} classes, "
             f"on a scale of {self.scale}",
-            f"split {'drawn by seed' if self.redrawn else 'as given'}: {'; '.join(parts)}"
-            if self.test_share
-            else "no split: every image is fitted, and none is tested",
-            *self._repeats("test", test, train),
+            self._describe_split(seeds[0]),
         ]
-        if self.is_val is not None:
-            fitted, held = self.hold_out(train, 0, seed)
-            lines += self._repeats("validation", held, fitted)
+        origins = {"labels": self.labels_from, "split": self.split_from}
+        if self.groups is not None:
+            origins[f"{len(np.unique(self.groups)):,} groups"] = self.groups_from
+        lines += [f"{what} from {where}" for what, where in origins.items() if where]
+        if not self.tolerance:  # With a tolerance, each image is a class of its own.
+            lines.append(self._describe_classes(seeds[0]))
+        if classes:
+            lines.append(f"each seed draws {' or '.join(map(str, classes))} of these classes")
+        for name, found in self.repeats(seeds, max(classes, default=None)).items():
+            lines.append(
+                f"{name} images that repeat a training image: {found.images:,} "
+                f"({found.example} is the same as {found.original})"
+            )
         if self.hidden is not None:
             masked = self.hidden.any(axis=(1, 2)).sum()
             lines.append(f"masked pixels: {self.hidden.sum():,}, in {masked:,} of the images")
@@ -256,87 +367,94 @@ class Dataset:
             if parts["images"].ndim == 3:  # Formats 1 and 2 were grey.
                 parts["images"] = parts["images"][..., None]
             parts["scale"] = Scale(*header.get("scale", EIGHT_BITS))
-            parts["tests"] = dict(
-                zip(header.get("tests", ()), arrays.get("tests", ()), strict=True)
-            )
-            return cls(**parts)
+            test_sets = zip(header.get("tests", ()), arrays.get("tests", ()), strict=True)
+            return cls(**parts | {"tests": dict(test_sets)})
 
         return storage.read(path, "dataset", FORMAT_VERSION, build)
 
-    def _divide(
-        self, pool: np.ndarray, share: float, rng: np.random.Generator, least: int = 0
-    ) -> Split:
-        count = max(round(share * len(np.unique(self.originals[pool]))), 1)
-        if self.tolerance:
-            return self._draw_from_sequence(pool, count, rng)
-        return self._draw(pool, count, rng, least)
+    @property
+    def _units(self) -> np.ndarray:
+        """Number what a fold takes whole: the groups, or else the copies of each picture."""
+        return self.originals if self.groups is None else self.groups
+
+    @property
+    def _drawable(self) -> np.ndarray:
+        """The images that a seed may test: all but those given for validation."""
+        every = np.arange(len(self.labels))
+        return every if self.is_val is None else every[~self.is_val]
+
+    def _split_all_classes(self, seed: int) -> Split:
+        rng = np.random.default_rng([seed, _SPLIT])
+        every = np.arange(len(self.labels))
+        if not self.test_share:
+            return Split(every, every[:0])
+        if self.is_test is not None:
+            test = every[self.is_test]
+        elif self.folds:
+            test = every[self.fold_of == seed % self.folds]
+        elif self.train_per_class and self.groups is None:
+            return self._draw_per_class(every, self.train_per_class, seed)
+        else:
+            test = self._drawable[self._draw(self._drawable, self.test_share, rng, least=1)]
+        train = whole_train = np.delete(every, test)
+        if self.sample is not None:
+            train = self._thin(train, self.sample[0], rng)
+            test = self._thin(test, self.sample[1], rng)
+        if self.train_per_class:
+            train = self._draw_per_class(whole_train, self.train_per_class, seed).train
+        return Split(train, test)
 
     def _draw(
-        self, pool: np.ndarray, count: int, rng: np.random.Generator, least: int = 0
-    ) -> Split:
-        """Draw about `count` distinct pictures out of `pool` for testing, each with its copies.
+        self, pool: np.ndarray, share: float, rng: np.random.Generator, least: int = 0
+    ) -> np.ndarray:
+        """Return which images of `pool` are drawn, to be tested or validated on."""
+        pictures, labels = self.originals[pool], self.labels[pool]
+        if self.groups is not None:
+            return splitting.draw_groups(self.groups[pool], labels, share, rng)
+        count = max(round(share * len(np.unique(pictures))), 1)
+        if self.tolerance:
+            return splitting.draw_from_sequence(pictures, labels, count, self.tolerance, rng)
+        return splitting.draw_share(pictures, labels, count, rng, least)
 
-        Classes give in proportion to their size, and at least `least` if they can. Every class
-        keeps a picture for training. A picture that is filed under several classes is never drawn.
-        """
-        picture, label = np.unique(np.stack([self.originals[pool], self.labels[pool]]), axis=1)
-        free = np.bincount(picture)[picture] == 1
-        sizes = np.bincount(label)
-        most = np.minimum(np.bincount(label[free], minlength=len(sizes)), np.maximum(sizes - 1, 0))
-        quotas = _apportion(count, sizes, np.minimum(least, most), most, rng)
-
-        picture, label = picture[free], label[free]
-        order = np.lexsort((rng.random(len(label)), label))
-        picture, label = picture[order], label[order]
-        place_in_class = np.arange(len(label)) - np.searchsorted(label, label)
-        drawn = np.isin(self.originals[pool], picture[place_in_class < quotas[label]])
-        return Split(pool[~drawn], pool[drawn])
+    def _thin(self, pool: np.ndarray, kept: int, rng: np.random.Generator) -> np.ndarray:
+        pictures, labels = self.originals[pool], self.labels[pool]
+        return pool[~splitting.draw_share(pictures, labels, len(pool) - kept, rng)]
 
     def _draw_per_class(self, pool: np.ndarray, count: int, seed: int) -> Split:
-        """Draw `count` distinct pictures of each class for training, and test on the rest.
-
-        The copies of a drawn picture are left out. A picture that is filed under several classes
-        is never tested, and is drawn first. A larger `count` adds to the same draw.
-        """
         rng = np.random.default_rng([seed, _PER_CLASS])
-        val = pool[:0] if self.is_val is None else pool[self.is_val[pool]]
-        pool = np.setdiff1d(pool, val)
-        pairs = np.stack([self.originals[pool], self.labels[pool]])
-        (picture, label), first = np.unique(pairs, axis=1, return_index=True)
-        free = np.bincount(picture)[picture] == 1
-        order = np.lexsort((rng.random(len(label)), free, label))
-        place_in_class = np.arange(len(order)) - np.searchsorted(label[order], label[order])
-        drawn, left = order[place_in_class < count], order[place_in_class >= count]
-        tested = np.isin(self.originals[pool], picture[left[free[left]]])
-        return Split(np.union1d(pool[first[drawn]], val), pool[tested])
+        validation = np.setdiff1d(pool, self._drawable)
+        pool = np.setdiff1d(pool, validation)
+        train, test = splitting.draw_per_class(self.originals[pool], self.labels[pool], count, rng)
+        return Split(np.union1d(pool[train], validation), pool[test])
 
-    def _draw_from_sequence(self, pool: np.ndarray, count: int, rng: np.random.Generator) -> Split:
-        """Draw up to `count` images that have no copy, and whose neighbours stay for training."""
-        place, originals = self.labels[pool] + self.tolerance, self.originals[pool]
-        present = np.zeros(place.max(initial=0) + self.tolerance + 1, bool)
-        present[place] = True
-        taken = np.zeros_like(present)
-        for at in rng.permutation(place[np.bincount(originals)[originals] == 1]):
-            around = slice(at - self.tolerance, at + self.tolerance + 1)
-            if count and present[around].sum() > 1 and not taken[around].any():
-                taken[at] = True
-                count -= 1
-        return Split(pool[~taken[place]], pool[taken[place]])
+    def _of_classes(self, images: np.ndarray, seed: int, count: int | None) -> np.ndarray:
+        if count is None:
+            return images
+        drawn = np.random.default_rng([seed, _CLASSES]).permutation(len(self.classes))[:count]
+        return images[np.isin(self.labels[images], drawn)]
 
-    def _named(self, which: np.ndarray) -> str:
-        names = sorted(repr(self.classes[index]) for index in np.flatnonzero(which))
-        more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-        return f"class{'es' if len(names) > 1 else ''} {', '.join(names[:10])}{more}"
+    def _describe_split(self, seed: int) -> str:
+        if not self.test_share:
+            return "no split: every image is fitted, and none is tested"
+        train, test = self.split(seed)
+        trained, tested = f"{len(train):,} to train on", f"{len(test):,} to test"
+        if self.train_per_class:
+            trained += f" ({self.train_per_class} a class)"
+        if self.is_val is not None:
+            trained += f", of which a search validates on {self.is_val.sum():,}"
+        if self.tests:
+            sizes = (f"{members.sum():,} in {name}" for name, members in self.tests.items())
+            tested += f" ({', '.join(sizes)})"
+        how = "drawn by seed" if self.redrawn else "as given"
+        if self.folds:
+            how = f"into {self.folds:,} folds, and under seed {seed}"
+        return f"split {how}: {trained}; {tested}"
 
-    def _repeats(self, title: str, images: np.ndarray, train: np.ndarray) -> list[str]:
-        repeats = images[np.isin(self.originals[images], self.originals[train])]
-        if not len(repeats):
-            return []
-        original = train[self.originals[train] == self.originals[repeats[0]]][0]
-        return [
-            f"{title} images that repeat a training image: {len(repeats):,} "
-            f"({self.names[repeats[0]]} is the same as {self.names[original]})"
-        ]
+    def _describe_classes(self, seed: int) -> str:
+        counts = self.counts(seed)
+        sets = "/".join(next(iter(counts.values())))
+        each = [f"{name} ({'/'.join(map(str, own.values()))})" for name, own in counts.items()]
+        return f"classes ({sets}): {several(each, _CLASSES_SHOWN)}"
 
 
 def fingerprints(images: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
@@ -348,15 +466,3 @@ def fingerprints(images: np.ndarray, hidden: np.ndarray | None = None) -> np.nda
             digest.update(hidden[index].tobytes())
         hashes[index] = digest.digest()
     return hashes
-
-
-def _apportion(
-    count: int, sizes: np.ndarray, least: np.ndarray, most: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Share out `count` by largest remainders, within each class's bounds; lots break ties."""
-    ideal = count * sizes / sizes.sum()
-    quotas = np.clip(ideal.astype(np.int64), least, most)
-    order = np.lexsort((rng.random(len(sizes)), quotas - ideal))
-    with_room = order[(quotas < most)[order]]
-    quotas[with_room[: max(count - quotas.sum(), 0)]] += 1
-    return quotas

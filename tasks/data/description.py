@@ -4,29 +4,54 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+LEAVE_ONE_OUT = "leave_one_out"
+
 
 @dataclass(frozen=True)
 class Source:
     """A built-in dataset, the user's images at `path`, or `arrays` in memory.
 
-    Patterns are a shell's, over an image's name.
+    A pattern is written as in a shell, and is matched against an image's name.
 
-    Attributes:
-        size: The width and height that the images are brought to.
-        test_share: The share drawn for testing, where the images don't come divided.
-        stored_size: The width and height of images that an array holds as flat rows.
-        columns: The heading of a table's file, label or split column.
-        exact_labels: Whether labels that look alike, or look missing, are classes as they stand.
-        scale: The stored values of black and of white.
-        array_names: The array of a file for each part: images, labels, test_images and so on.
-        label: A regular expression that finds the class in an image's name.
-        exclude: Patterns of the images to leave out.
-        train: Patterns of the training images.
-        val: Patterns of the images that a search validates on.
-        tests: Each test set's name and patterns.
-        train_per_class: How many training images a split draws from each class.
-        built_in: Which built-in dataset it is, where `name` is another.
-        arrays: The images and their labels.
+    Attributes
+    ----------
+    name
+        What the results call the dataset.
+    path
+        The user's file or folder.
+    size
+        The width and height that the images are stretched to.
+    test_share
+        The share that is drawn for testing, if the images come without a split.
+    stored_size
+        The width and height of images that are stored as flat rows.
+    scale
+        The stored values of black and of white.
+    array_names
+        Which array of a file holds each part: images, labels, test_images and so on.
+    label
+        A regular expression that finds the class in an image's name.
+    exclude, train, val
+        Patterns of the images to leave out, to train on, and for a search to validate on.
+    tests
+        Each test set's name and patterns.
+    train_per_class
+        How many training images each seed draws from each class.
+    columns
+        The heading of a table's file, label or split column.
+    exact_labels
+        Whether labels that look alike, or look missing, are classes as they stand.
+    folds
+        A number of folds, or `LEAVE_ONE_OUT` for as many as there are groups or images.
+    group
+        The column or the array that gives each image's group, or else a regular expression that
+        finds the group in its name.
+    classes
+        The numbers of classes that each seed draws. If it is empty, all classes are used.
+    built_in
+        Which built-in dataset it is, if `name` is not that dataset's own.
+    arrays
+        The images, their labels, and optionally their groups.
     """
 
     name: str
@@ -44,5 +69,8 @@ class Source:
     train_per_class: int | None = None
     columns: tuple[tuple[str, str], ...] = ()
     exact_labels: bool = False
+    folds: int | str | None = None
+    group: str | None = None
+    classes: tuple[int, ...] = ()
     built_in: str | None = None
-    arrays: tuple[Any, Any] | None = field(default=None, compare=False, repr=False)
+    arrays: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)

@@ -5,27 +5,19 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from dataclasses import replace
 from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from tasks.data.dataset import TEST_SHARE, Dataset, fingerprints
-from tasks.data.description import Source
+from tasks.data.description import LEAVE_ONE_OUT, Source
 from tasks.data.listing import as_text
 from tasks.data.preparation import Prepared, check_limits, some
+from tasks.data.split_words import is_divided, may_split, split_of
 from tasks.errors import InputError
 
-# Those of Hugging Face's `datasets`, and MNIST's.
-SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation", "t10k"], "test"),
-}
-_FILLER = r"(?:sets?|data|dataset|images?|imgs?|split)"
-_SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)}){_FILLER}?(?![a-z])")
-_GROUPING = re.compile(r"(?<![a-z])(split|(sub)?set|fold|partition|usage)s?(?![a-z])")
 MOST_SETS = 10  # What has more values than this is not taken for a split.
 _PLACES = re.compile(r"(\d+)\.\.(\d*)")
 # What spreadsheets, pandas, R and databases write where there is no value.
@@ -42,30 +34,7 @@ class Selection(NamedTuple):
     is_val: np.ndarray
     tests: Mapping[str, np.ndarray]
     remarks: list[str]
-
-
-@lru_cache
-def split_of(name: str) -> tuple[str, str]:
-    """Read a name like `Test_set` or `PublicTest`: train, val, test or "", and the rest of it."""
-    lower = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    if not (found := _SPLIT.search(lower)):
-        return "", ""
-    words = re.findall(r"[^\W_]+", f"{lower[: found.start()]} {lower[found.end() :]}")
-    return SPLIT_WORDS[found[1]], "_".join(w for w in words if not re.fullmatch(_FILLER, w))
-
-
-def may_split(title: str) -> bool:
-    """Return whether the title of a column, an array or a file suggests that it holds a split."""
-    return bool(split_of(title)[0] or _GROUPING.search(title.lower()))
-
-
-def is_divided(names: Iterable[str]) -> bool:
-    """Return whether these names include a set to train on and one to hold back."""
-    words = [split_of(name) for name in set(names)]
-    # Among other names, those like `eye test` are classes, and only bare words count.
-    worded = all(split for split, _ in words)
-    splits = {split for split, rest in words if worded or not rest}
-    return "train" in splits and not splits.isdisjoint({"val", "test"})
+    groups: list[str]
 
 
 def as_label(value: object) -> str:
@@ -138,6 +107,11 @@ def select(
     groupings = {title: list(compress(cells, left)) for title, cells in groupings.items()}
     classes = None if classes is None else list(compress(classes, left))
     classes = labels_by(source.label, names, wrapper) if source.label else classes
+    groups = groupings.pop(source.group, None) if source.group else []
+    if groups is None:
+        groups = labels_by(str(source.group), names, wrapper)
+    if missed := [name for name, group in zip(names, groups, strict=False) if not group]:
+        raise InputError(f"group '{source.group}' finds no group for {some(missed)}; change it")
     splits = _grouping(groupings, classes or [name.partition("/")[0] for name in names], source)
     train, val, tests = _split(names, classes, splits, source, wrapper, remarks)
     tested = np.any([np.zeros_like(train), *tests.values()], axis=0)
@@ -161,7 +135,9 @@ def select(
     spelled = _checked(spelled, names, source, typed=bool(classes and not source.label))
     left[left] = used
     sets = {name: members[used] for name, members in tests.items() if name}
-    return Selection(left, names, spelled, tested[used], val[used], sets, remarks)
+    return Selection(
+        left, names, spelled, tested[used], val[used], sets, remarks, [*compress(groups, used)]
+    )
 
 
 def _grouping(
@@ -203,11 +179,12 @@ def _split(
     """Return the training images, the validation images and the test sets, and add to `remarks`."""
     values, index = np.unique(splits, return_inverse=True)
     divided = is_divided(values)
-    if divided and source.test_share:
-        raise InputError("it has its own test images, so leave test_share out")
+    if divided and (source.test_share or source.folds):
+        key = "folds" if source.folds else "test_share"
+        raise InputError(f"it has its own test images, so leave {key} out")
     if not (divided or source.train or source.tests) and len(values) > 1:
         groups = ", ".join(map(repr, values[:5].tolist()))
-        if source.test_share is None and not source.train_per_class:
+        if source.test_share is None and not (source.train_per_class or source.folds):
             raise InputError(
                 f"its images are grouped as {groups}, which could be a split; say which is which "
                 "with train: NAME or tests: NAME, or draw a split with test_share: 0.33"
@@ -333,6 +310,9 @@ def assemble(
         for part in np.array_split(images.reshape(len(images), -1), 32, axis=1):
             part[:] = part[order]  # A part at a time, so that there is no second copy of them all.
     numbers = {name: number for number, name in enumerate(classes)}
+    groups: dict[str, int] = {}  # They are numbered as they occur, so their names play no part.
+    if chosen.groups:
+        numbered = np.array([groups.setdefault(chosen.groups[i], len(groups)) for i in order])
     dataset = Dataset(
         images,
         np.array([numbers[chosen.classes[index]] for index in order]),
@@ -346,7 +326,11 @@ def assemble(
         train_per_class=source.train_per_class,
         remarks=tuple(remarks),
         hidden=None if hidden is None else hidden[order],
+        groups=numbered if groups else None,
     )
+    if source.folds:
+        folds = dataset.most_folds if source.folds == LEAVE_ONE_OUT else int(source.folds)
+        dataset = replace(dataset, folds=folds)
     vars(dataset)["fingerprints"] = hashes[order]  # Fills the cached property.
     return dataset
 

@@ -19,19 +19,24 @@ def load(
 ) -> "Dataset":
     """Return the images of `source`, ready to split.
 
-    Args:
-        data_dir: Where the databases' files are, or go. The default is the user's cache folder.
-        announce: Is told of each download as it starts.
+    Parameters
+    ----------
+    source
+        What to read, and how to split it.
+    data_dir
+        Where the files of the built-in datasets are kept. The default is the user's cache folder.
+    announce
+        Is called with a message as each download starts.
     """
+    from tasks.data import checks
+
     try:
-        for key in ("train_per_class", "train", "tests") if source.test_share is not None else ():
-            if getattr(source, key):
-                raise InputError(f"{key} decides the test images, so leave test_share out")
+        checks.check_keys(source)
         if source.path is None and source.arrays is None:
             dataset = _built_in(source, data_dir, announce)
         else:
             dataset = _own(source)
-        dataset.check()
+        checks.check(dataset, source.classes)
     except InputError as error:
         raise InputError(f"dataset {source.path or source.name}: {error}") from None
     except OSError as error:
@@ -57,7 +62,7 @@ def _own(source: Source) -> "Dataset":
     from tasks.data import arrays, folders, listing
 
     if source.arrays is not None:
-        return arrays.read_memory(*source.arrays, source)
+        return arrays.read_memory(source.arrays, source)
     path = Path(source.path or "")
     if not path.exists():
         raise InputError("there is no such file or folder")

@@ -224,3 +224,10 @@ def test_arrays_in_memory_are_left_as_they_are_and_may_be_a_list():
     assert from_arrays([*IMAGES[:11], np.ones((9, 9))], LABELS).shape == (6, 4)
     with pytest.raises(InputError, match=r"no label for images\[1\]"):
         from_arrays(IMAGES, ["a", None, "b"] * 4)
+
+
+def test_the_order_in_which_images_were_given_is_known(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=TRAIN[0], y_train=TRAIN[1], x_test=TEST[0], y_test=TEST[1])
+    files = lay_out(tmp_path / "files", lambda k, label: f"{k:02}-{label}.png")
+    for dataset in from_arrays(IMAGES, LABELS), own(tmp_path / "a.npz"), own(files, label=r"-(.)"):
+        np.testing.assert_allclose(dataset.images[..., 0] * 255, IMAGES[dataset.given_order], 1e-6)

@@ -136,7 +136,7 @@ def test_a_file_of_format_1_opens(tmp_path):
     assert json.loads(json.dumps({name: getattr(dataset, name) for name in header})) == header
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_later_format_opens_and_the_last_is_what_saving_writes(tmp_path, version):
     header = {
         "classes": ["a", "b"],
@@ -162,25 +162,32 @@ def test_a_later_format_opens_and_the_last_is_what_saving_writes(tmp_path, versi
         "tests": np.bool_([[0, 0, 0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 1, 1, 1, 1]]),
     }
     latest = members | {
-        "format_version": 3,
+        "format_version": version,
         "images": members["images"][..., None].repeat(3, axis=3),
         "hidden": members["images"] == 0,
     }
-    if version == 3:
+    if version >= 3:
         members = latest
         header["scale"] += [True, [[0, 255, "8-bit", False, False, None]]]
         header["arrays"].insert(4, "hidden")
+    if version == 4:
+        members["groups"] = np.array([0, 1, 2, 3, 4, 4, 5, 5])
+        header["arrays"].insert(5, "groups")
+        origins = {"labels_from": "a", "split_from": "b", "groups_from": "c"}
+        header |= {"folds": None, "columns": [], **origins}
     np.savez(tmp_path / "by hand.npz", header=json.dumps(header).encode(), **members)
     dataset = Dataset.read(tmp_path / "by hand.npz")
     np.testing.assert_array_equal(dataset.images, members["images"].reshape(8, 2, 3, -1))
     assert dataset.summary() == [
-        f"8 {'colour ' * (version == 3)}images of 3 by 2 in 2 classes, on a scale of -1 to 3.5",
+        f"8 {'colour ' * (version >= 3)}images of 3 by 2 in 2 classes, on a scale of -1 to 3.5",
         "split drawn by seed: 4 to train on (1 a class), of which a search validates on 2; "
         "4 to test (2 in dark, 4 in all)",
-        *["masked pixels: 1, in 1 of the images"] * (version == 3),
+        *["labels from a", "split from b", "6 groups from c"] * (version == 4),
+        "classes (train/validation/test dark/test all): a (1/1/1/2), b (1/1/1/2)",
+        *["masked pixels: 1, in 1 of the images"] * (version >= 3),
         "2 left out by exclude",
     ]
-    if version == 3:
+    if version == 4:
         dataset.save(tmp_path / "saved.npz")
         with np.load(tmp_path / "saved.npz") as file:
             saved = dict(file)

@@ -65,7 +65,7 @@ def test_stray_pixels_change_no_other_pixel(clean, stray, where, split):
     before, after = (load(Source("x", arrays=(x, Y), **split)) for x in (clean, spoilt))
     np.testing.assert_array_equal(by_row(after)[others], by_row(before)[others])
     np.testing.assert_array_equal(prepare_each(spoilt, (8, 8, 1), after.scale, None), by_row(after))
-    assert "which are clipped: x[5" in after.summary()[2]
+    assert "which are clipped: x[5" in after.remarks[0]
 
 
 @pytest.mark.parametrize(("clean", "stray"), [(X / 255, 3), (X / 255, -1), (np.int16(X), -9999)])

@@ -63,7 +63,7 @@ def test_one_side_alone_leaves_the_rest_to_the_other(lit):
 def test_what_is_in_no_set_or_matches_nothing_is_told(lit):
     dataset = lit(train=["*front*", "*frnot*"], tests="*right*")
     assert len(dataset.labels) == 9
-    assert dataset.summary()[2:] == [
+    assert dataset.summary()[-2:] == [
         "in train, no image matches '*frnot*'",
         "in no set, and so left out: obj0_left_6.png and 2 more",
     ]
@@ -183,6 +183,7 @@ def test_the_summary_tells_of_strays_and_of_repeats(tmp_path):
     assert own(lay_out(tmp_path, place, images)).summary() == [
         "30 images of 4 by 6 in 3 classes, on a scale of 0 to 255",
         "split as given: 21 to train on; 9 to test",
+        "classes (train/test): 0 (7/3), 1 (7/3), 2 (7/3)",
         "test images that repeat a training image: 1 (test/0/27.png is the same as train/0/0.png)",
         "unlike the rest in name: 2 such as train/1/7.png.bad; train/1/4_Ambient.png",
         "unlike the rest in size: train/2/5.png",
