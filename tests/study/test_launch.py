@@ -12,16 +12,17 @@ from study import report, ui
 from tasks.data.sources import Source, load
 from tests import support
 
-DISTANCES = ("euclidean", "diffusion", "riemannian", "arc", "robust")
+DISTANCES = ("euclidean", "diffusion", "riemannian", "arc", "parts", "robust")
 RATES = [f"rr/{c}/{d}" for c in ("clean", "occluded") for d in DISTANCES]
 
 
 def test_results_have_a_row_for_each_trial(quick_study):
     table = support.table(quick_study, "quick")
-    assert table["stage"].value_counts().to_dict() == {"search": 24, "grid": 12, "best": 2}
+    assert table["stage"].value_counts().to_dict() == {"search": 24, "grid": 13, "best": 2}
     assert table["trial"].is_unique
     assert set(table["status"]) == {"finished"}
-    assert table[[*RATES, "error", "fit_seconds"]].gt(0).all(axis=None)
+    assert table[[*RATES, "fit_seconds"]].gt(0).all(axis=None)
+    assert table["error"].gt(0).tolist() == (table["algorithm"] != "pixels").tolist()
     assert table["val/occluded/arc"].notna().tolist() == (table["stage"] != "grid").tolist()
     assert table["rr/clean/riemannian"].min() > 0.85 > table["rr/occluded/riemannian"].max()
 
@@ -29,13 +30,15 @@ def test_results_have_a_row_for_each_trial(quick_study):
 def test_each_trial_is_one_whole_run(quick_study):
     mlflow = support.client(quick_study)
     runs = {run.info.run_id: run for run in support.runs(mlflow, "quick")}
-    assert len({run.info.run_name for run in runs.values()}) == len(runs) == 38 + 2
+    assert len({run.info.run_name for run in runs.values()}) == len(runs) == 39 + 2
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
     for row in support.table(quick_study, "quick").to_dict("records"):
         data = runs[row["run_id"]].data
         assert [data.metrics[rate] for rate in RATES] == pytest.approx([row[r] for r in RATES])
-        assert data.metrics["sparseness_w"] == pytest.approx(float(data.params["s_w"]), abs=1e-4)
-        assert (data.params["r"], "s_h" in data.params) == (str(row["r"]), False)
+        if row["algorithm"] != "pixels":
+            wanted = float(data.params["s_w"])
+            assert data.metrics["sparseness_w"] == pytest.approx(wanted, abs=1e-4)
+            assert (data.params["r"], "s_h" in data.params) == (f"{row['r']:g}", False)
         assert f"numpy {np.__version__}" in data.tags["versions"]
         parent = runs.get(data.tags.get("mlflow.parentRunId"))
         assert (parent is None) == (row["stage"] == "grid")
@@ -80,7 +83,7 @@ def test_quick_answers_import_nothing_slow(arguments, unwanted):
 
 def test_a_name_that_the_terminal_cannot_show_is_spelled_out():
     done = support.run("launch", "name=café", "--dry-run", PYTHONIOENCODING="ascii")
-    assert "caf\\xe9: 38 trials" in done.stdout
+    assert "caf\\xe9: 39 trials" in done.stdout
 
 
 @pytest.mark.parametrize("command", [report, ui])
