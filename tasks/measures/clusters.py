@@ -1,5 +1,7 @@
 """Measures of how well clusters follow the classes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tasks.methods.declarations import measure
@@ -23,11 +25,23 @@ def purity(truth: np.ndarray, labels: np.ndarray) -> float:
 @measure("nmi", clusters=True)
 def nmi(truth: np.ndarray, labels: np.ndarray) -> float:
     """I(T; C) over the arithmetic mean of H(T) and H(C). One class in one cluster scores 1."""
+    return _normalised_information(truth, labels, np.mean)
+
+
+@measure("nmi_max", clusters=True)
+def nmi_max(truth: np.ndarray, labels: np.ndarray) -> float:
+    """I(T; C) over the larger of H(T) and H(C), as in Cai et al. (2011) and most later papers."""
+    return _normalised_information(truth, labels, np.max)
+
+
+def _normalised_information(truth: np.ndarray, labels: np.ndarray, combine: Callable) -> float:
+    """Return the mutual information of classes and clusters, over their combined entropies."""
     joint = _contingency(truth, labels) / len(truth)
     if joint.size == 1:
         return 1.0
-    apart = _entropy(joint.sum(axis=0)) + _entropy(joint.sum(axis=1))
-    return float(np.clip(2 * (apart - _entropy(joint[joint > 0])) / apart, 0, 1))
+    entropies = [_entropy(joint.sum(axis=0)), _entropy(joint.sum(axis=1))]
+    shared = sum(entropies) - _entropy(joint[joint > 0])
+    return float(np.clip(shared / combine(entropies), 0, 1))
 
 
 def _entropy(shares: np.ndarray) -> float:

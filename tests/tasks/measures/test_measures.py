@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -16,6 +17,7 @@ REFERENCES = {
     "balanced": metrics.balanced_accuracy_score,
     "macro_f1": lambda truth, labels: metrics.f1_score(truth, labels, average="macro"),
     "nmi": metrics.normalized_mutual_info_score,
+    "nmi_max": partial(metrics.normalized_mutual_info_score, average_method="max"),
     "cluster_accuracy": best_assignment,
     "purity": lambda truth, labels: np.mean(
         [np.bincount(truth[labels == label]).max() / np.sum(labels == label) for label in labels]
@@ -39,7 +41,7 @@ def test_clusters_that_lie_apart_are_found_and_only_those_measures_use_them():
     codes = 10 * rng.normal(size=(12, 6))[truth] + rng.normal(size=(120, 6))
     found = cluster(codes, 12, rng)
     rates = {n: m(truth, found) for n, m in catalogue.measures().items() if m.clusters}
-    assert rates == pytest.approx({"cluster_accuracy": 1, "nmi": 1, "purity": 1})
+    assert rates == pytest.approx({"cluster_accuracy": 1, "nmi": 1, "nmi_max": 1, "purity": 1})
 
 
 @pytest.mark.filterwarnings("error")
