@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from study.config.loading import load
 from study.execution.worker import Task, Worker
 from study.planning.design import Design
-from study.planning.plan import Cell, expand
+from study.planning.plan import Cell, Point, expand
 from study.planning.sampler import Sampler
 from tasks import names
 from tasks.data import sources
@@ -42,8 +42,8 @@ def _best(design: Design, cell: Cell, steered: bool) -> dict[str, float]:
     """Return the best point's validation rate, and the test rate of its refit."""
     objective, dataset = design.config.objective.metric, design.datasets[cell.axes["dataset"]]
 
-    def rate(point: dict[str, Any], stage: str, side: str) -> float:
-        trial = design.trial({**cell.axes, **point}, stage)
+    def rate(point: Point, stage: str, side: str) -> float:
+        trial = design.trial(point, stage)
         wanted = side, objective.condition, objective.distance
         (score,) = (s for s in trial.scores if (s.side, s.condition, s.distance) == wanted)
         output = Worker(()).run(Task(trial, True, tuple(score.parts(dataset))), dataset)
@@ -51,7 +51,7 @@ def _best(design: Design, cell: Cell, steered: bool) -> dict[str, float]:
         return dataset.correct(labels, dataset.labels[score.sample.order]).mean()
 
     sampler = Sampler(cell, design.config.settings.search.batch, steered=steered)
-    tried: list[tuple[float, dict[str, Any]]] = []
+    tried: list[tuple[float, Point]] = []
     while batch := sampler.ask():
         rates = [rate(point, names.SEARCH, names.VALIDATION) for point in batch]
         sampler.tell(rates)

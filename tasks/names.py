@@ -18,6 +18,14 @@ HOLDOUT, FIT = "holdout_error", "fit"
 CURVE, OBJECTIVE_CURVE = "error_curve", "objective_curve"
 
 CONTROLS = ("pixels", "pca", "rpca")
+"""The algorithms that are no NMF, and only show what an NMF adds."""
+PROBLEM_AXES = ("train_occlusion", "classes", "labelled")
+"""These axes change the problem and not the method, so their values are never tuned or pooled."""
+DECLINED = {
+    "align": "Alignment was skipped, because the images are too small for it.",
+    "loss": "The robust loss marked no pixel as damaged, so the fit is that of the squared loss.",
+}
+"""What it means when a trial has the metric `declined/STEP`: that step declined to run."""
 USUAL = {
     "align": False,
     "features": "grey",

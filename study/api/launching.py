@@ -85,10 +85,14 @@ def run(  # type: ignore[misc]
         for plugin in plan.config.plugins:
             if carried := ", ".join(path for path, _ in plugin.data):
                 terminal.say(f"{plugin.filename} carries these files: {shorten(carried, 200)}")
-        loaded = {}
+        loaded = {
+            name: sources.load(source, cache, terminal.say)
+            for name, source in plan.config.sources.items()
+        }
+        plan = expand(plan.config, loaded)
         for name, source in plan.config.sources.items():
-            loaded[name] = sources.load(source, cache, terminal.say)
-            terminal.show_dataset(name, loaded[name].summary(plan.first_seed))
+            summary = loaded[name].summary(*plan.seeds(name), classes=source.classes)
+            terminal.show_dataset(name, summary)
         fingerprints = {name: dataset.digest[:16] for name, dataset in loaded.items()}
         _compare(fingerprints, plan.config)
         salt = secrets.token_hex(8) if fresh else _kept_salt(folder)

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from study.config import axes, blocks, reading
-from study.config.blocks import Block
+from study.config.blocks import GridBlock
 from study.config.datasets import source
 from study.config.handover import Handover
 from study.config.objective import Objective, read_objective
-from study.config.schema import Settings, metric_word
+from study.config.schema import Choose, Settings, metric_word
 from tasks import names
 from tasks.conditions import conditions
 from tasks.conditions.conditions import Occlusion
 from tasks.data.sources import Source
-from tasks.errors import InputError
+from tasks.errors import InputError, unknown
 from tasks.methods import catalogue
 from tasks.methods.plugins import Plugin
 
@@ -35,13 +35,21 @@ class Config:
     occlusions: Mapping[str, Occlusion]
     objective: Objective
     sources: Mapping[str, Source]
-    blocks: tuple[Block, ...]
+    blocks: tuple[GridBlock, ...]
     handover: Handover
 
     @cached_property
     def text(self) -> str:
         """The config as YAML that may be shown to anyone."""
         return self.handover.public_text()
+
+    def values(self, axis: str) -> tuple[Any, ...]:
+        """Return the values that an axis may take, in the config's order."""
+        found = []
+        for block in self.blocks:
+            for value in block.values.get(axis, [names.USUAL.get(axis)]):
+                found += value.choose if isinstance(value, Choose) else [value]
+        return tuple(dict.fromkeys(found))
 
 
 def load(
@@ -109,9 +117,32 @@ def load(
         settings, plugins, occlusions, distances, named_sets, tested
     )
     found = blocks.expand(grid, distances, occlusions, plugins)
-    return Config(
+    checked = Config(
         settings, plugins, distances, measures, occlusions, objective, sources, found, handover
     )
+    _check_compare(checked)
+    return checked
+
+
+def _check_compare(config: Config) -> None:
+    """Refuse a misspelt axis or method in `compare` now, and not once the study has run."""
+    compare = config.settings.compare
+    known = {axis for block in config.blocks for axis in block.values} | {"distance"}
+    if any(dataset.classes for dataset in config.sources.values()):
+        known.add("classes")
+    for axis in compare.by:
+        if axis not in known:
+            raise unknown("axis in compare.by", axis, known)
+    if not compare.against or compare.against in compare.names.values():
+        return
+    methods = {str(value) for axis in known for value in config.values(axis) if value is not None}
+    methods |= {*config.distances, names.CLUSTERS}
+    for word in compare.against.split():
+        axis, is_assignment, _ = word.partition("=")
+        if is_assignment and axis not in known:
+            raise unknown("axis in compare.against", axis, known)
+        if not is_assignment and word.lower() not in map(str.lower, methods):
+            raise unknown("method in compare.against", word, config.values("algorithm"))
 
 
 def _distances(settings: Settings, plugins: tuple[Plugin, ...]) -> tuple[str, ...]:

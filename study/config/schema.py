@@ -1,4 +1,4 @@
-"""The keys of a config that are not axes, and the long form of a range."""
+"""The keys of a config that are not axes, and the two ways to leave an axis to a search."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -45,7 +45,7 @@ def folder_name(name: str) -> str:
 
 
 class Schema(BaseModel):
-    """A mapping whose first fault is told in one line."""
+    """A part of a config. If it is wrong, the error names its first fault in one line."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -75,7 +75,7 @@ class Schema(BaseModel):
 
 
 class Range(Schema):
-    """An axis for Optuna to search."""
+    """The numbers that a search may try."""
 
     low: float
     high: float
@@ -85,7 +85,50 @@ class Range(Schema):
         return f"{self.low:g}..{self.high:g}{' (log)' if self.log else ''}"
 
 
+class Choose(Schema):
+    """The words, or the single numbers, that a search chooses among."""
+
+    choose: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return "|".join("unset" if value is None else str(value) for value in self.choose)
+
+
+class CompareSettings(Schema):
+    """The table that the user asks for.
+
+    Attributes
+    ----------
+    by
+        The axes whose combinations are the rows. Every other axis is tuned.
+    against
+        The row that each other row is tested against: words such as `my_nmf` or `my_nmf lam=0.1`.
+    names
+        What to print in place of such words, or of a dataset's name.
+    """
+
+    by: Words = ()
+    against: str | None = None
+    names: dict[str, str] = Field(default={})
+
+
+class WorkerResources(Schema):
+    """What Ray reserves for each worker. None leaves it to the study."""
+
+    cpus: Annotated[float, Field(gt=0, le=10_000)] | None = None
+    gpus: Annotated[float, Field(ge=0, le=1_000)] | None = None
+
+    @model_validator(mode="after")
+    def _whole_above_one(self) -> Self:
+        for name, amount in ("cpus", self.cpus), ("gpus", self.gpus):
+            if amount and amount > 1 and not amount.is_integer():
+                raise InputError(f"{name} must be a whole number or a share of one, not {amount:g}")
+        return self
+
+
 class SearchSettings(Schema):
+    """How each search is run. docs/reference/config.md explains the keys."""
+
     trials: int = Field(default=20, ge=1)
     objective: str | None = None
     batch: int = Field(default=4, ge=1)
@@ -94,6 +137,8 @@ class SearchSettings(Schema):
 
 
 class Settings(Schema):
+    """The top level of a config, without its axes."""
+
     name: Annotated[str, AfterValidator(folder_name)]
     distances: Words = ("euclidean", "diffusion", "riemannian", "arc")
     classifiers: Words = ()
@@ -101,6 +146,8 @@ class Settings(Schema):
     occlusions: dict[Annotated[str, AfterValidator(metric_word)], Any]
     grid: list[dict[str, Any]] = Field(default=[{}])
     search: SearchSettings = SearchSettings()
+    compare: CompareSettings = CompareSettings()
+    resources: WorkerResources = WorkerResources()
     plugins: Words = ()
     time_limit: Annotated[float, Field(gt=0, le=1e8)] | None = None
     report: Literal["standard", "paper"] = "standard"

@@ -12,6 +12,7 @@ from study.planning.search import Metrics, Search
 from tasks.trial.steps import Trial
 
 GIVE_UP_AFTER = 10
+"""A study may stop early once so many trials have failed, and none has finished."""
 
 Entry = tuple[float, int, Trial]
 
@@ -19,16 +20,21 @@ Entry = tuple[float, int, Trial]
 class Schedule:
     """The trials that are ready to run, longest first.
 
-    Args:
-        finished: The metrics of the stored trials, by identity.
+    Parameters
+    ----------
+    finished
+        The metrics of the stored trials, by identity.
 
-    Attributes:
-        changed: The searches whose lists of trials have grown. The caller clears it.
-        fits: The fits that the trials offered so far need, without those of reused trials.
+    Attributes
+    ----------
+    changed
+        The searches whose lists of trials have grown. The caller clears it.
+    fits
+        The fits that the trials offered so far need, without those of reused trials.
     """
 
     def __init__(self, plan: Plan, design: Design, finished: Mapping[str, Metrics]) -> None:
-        self._design, self._finished = design, finished
+        self._finished = finished
         self._batch = plan.config.settings.search.batch
         self._ready: list[Entry] = []
         self._order = itertools.count()
@@ -62,13 +68,11 @@ class Schedule:
     @property
     def work_left(self) -> float:
         """The cost of all that has not ended, the searches' later batches included."""
-        return self._cost_left + sum(
-            search.left * self._design.cost(search.cell.axes) for search in self.searches.values()
-        )
+        return self._cost_left + sum(s.left * s.cost for s in self.searches.values())
 
     @property
     def steps_left(self) -> int:
-        """The fits and scores of all that has not ended, likewise."""
+        """The number of fits and scores that have not ended, later batches included."""
         return self._steps_left + sum(s.left * s.step_count for s in self.searches.values())
 
     @property
@@ -107,7 +111,7 @@ class Schedule:
     def _pop(self) -> Entry:
         if not self._all_failed:
             return heapq.heappop(self._ready)
-        # Look for one that works: the least like the failures, and then the shortest.
+        # Every trial has failed so far, so try the one least like them, and then the shortest.
         entry = min(self._ready, key=lambda entry: (self._suspicion(entry[2]), entry[2].cost))
         self._ready.remove(entry)
         heapq.heapify(self._ready)

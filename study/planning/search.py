@@ -6,9 +6,15 @@ from dataclasses import replace
 from study.planning.design import Design
 from study.planning.plan import Cell, Point
 from tasks import names
+from tasks.trial.identity import digest
 from tasks.trial.steps import Trial
 
 Metrics = Mapping[str, float]  # Empty for a failed trial.
+
+
+def search_id(cell: Cell, design: Design) -> str:
+    """Return the identity of a search, which covers every method that it may choose."""
+    return digest([design.cell_id(variant) for variant in cell.variants])
 
 
 class Search:
@@ -16,19 +22,25 @@ class Search:
 
     So its points depend neither on the number of workers nor on the order in which they finish.
 
-    Attributes:
-        trials: The identities of the trials that it has asked for.
-        batch: The metrics of the last of them, or None while one has not ended.
+    Attributes
+    ----------
+    trials
+        The identities of the trials that it has asked for.
+    batch
+        The metrics of each trial in the latest batch, or None for one that has not ended.
+    cost, step_count
+        The `Trial.cost` and `Trial.step_count` that one of its trials is expected to have.
     """
 
     def __init__(self, cell: Cell, design: Design) -> None:
         from study.planning.sampler import Sampler  # A study without ranges never imports Optuna.
 
-        self.cell, self.id = cell, design.cell_id(cell)
+        self.cell, self.id = cell, search_id(cell, design)
         self.trials: list[str] = []
         self.batch: dict[str, Metrics | None] = {}
         self.ended = False
-        self.step_count = design.trial(cell.axes, names.SEARCH).step_count
+        typical = design.trial(cell.variants[0].axes, names.SEARCH)
+        self.cost, self.step_count = typical.cost, typical.step_count
         self._design, self._sampler = design, Sampler(cell, design.config.settings.search.batch)
         self._objective = design.config.objective.metric
         self._points: list[Point] = []
@@ -52,7 +64,7 @@ class Search:
         self._results += results
         self._sampler.tell([self._merit(metrics) if metrics else None for metrics in results])
         first = len(self._points)
-        self._points += [{**self.cell.axes, **point} for point in self._sampler.ask()]
+        self._points += self._sampler.ask()
         if len(self._points) > first:
             return [self._trial(names.SEARCH, number) for number in range(first, len(self._points))]
         finished = [number for number, metrics in enumerate(self._results) if metrics]

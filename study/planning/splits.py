@@ -48,7 +48,8 @@ class Splits:
 
     def samples(self, point: Mapping, searching: bool) -> list[Shown]:
         """Return the training images at a point, and then every sample that is scored there."""
-        return self._samples(point["dataset"], point["seed"], searching, point["train_occlusion"])
+        where = point["dataset"], point["seed"], searching, point.get("classes")
+        return self._samples(*where, point["train_occlusion"])
 
     def conditions(self, name: str, seed: int) -> dict[str, tuple[str, str]]:
         """Return the test set and the occlusion of each of a dataset's test conditions."""
@@ -61,18 +62,25 @@ class Splits:
                 found[condition] = test_set, occlusion
         return found
 
-    def _new_sets(self, name: str, seed: int, searching: bool) -> ImageSets:
+    def _new_sets(
+        self, name: str, seed: int, searching: bool, classes: int | None = None
+    ) -> ImageSets:
+        """Split a dataset, or so many of its `classes`. A search holds out validation images."""
         dataset = self._datasets[name]
         if not searching:
-            return ImageSets(dataset.split(seed).train, None, dataset.test_sets(seed))
-        whole = self.sets(name, seed, False)
+            return ImageSets(
+                dataset.split(seed, classes).train, None, dataset.test_sets(seed, classes)
+            )
+        whole = self.sets(name, seed, False, classes)
         if not whole.tests:  # Its objective is a measure of the fit itself.
             return whole
         share = self._config.settings.search.validation_share
         return ImageSets(*dataset.hold_out(whole.train, share, seed), whole.tests)
 
-    def _new_samples(self, name: str, seed: int, searching: bool, damage: str) -> list[Shown]:
-        sets, occlusions = self.sets(name, seed, searching), self._config.occlusions
+    def _new_samples(
+        self, name: str, seed: int, searching: bool, classes: int | None, damage: str
+    ) -> list[Shown]:
+        sets, occlusions = self.sets(name, seed, searching, classes), self._config.occlusions
         train = Sample(sets.train, (seed, TRAINING_STREAM), occlusions.get(damage))
         found = [(names.TEST, names.TRAIN, train)]
         for condition, (test_set, occlusion) in self.conditions(name, seed).items():

@@ -10,6 +10,7 @@ import numpy as np
 
 from study.planning.design import Design
 from study.planning.plan import Plan
+from study.planning.search import search_id
 from study.tracking.records import Condition, DatasetFacts, Launch
 from tasks import names
 from tasks.conditions.conditions import Occlusion
@@ -26,26 +27,28 @@ Tested = Mapping[str, tuple[str, str]]
 
 def describe_launch(plan: Plan, design: Design) -> Launch:
     config = plan.config
-    seed = plan.first_seed
     searched = {cell.axes["dataset"] for cell in plan.cells}
     datasets: dict[str, DatasetFacts] = {}
     conditions: dict[str, Condition] = {}
     for name, dataset in design.datasets.items():
+        seed = plan.seeds(name)[0]
         # Renaming files or classes changes no rate, but it does change a model's labels.
         key = digest(dataset.digest, dataset.classes, dataset.names, dataset.scale)
         tested = design.splits.conditions(name, seed)
         held_out = design.splits.sets(name, seed, name in searched).validation
         validation = 0 if held_out is None else len(held_out)
-        datasets[name] = describe_dataset(dataset, key, seed, tested, validation)
-        conditions |= describe_conditions(tested, config.occlusions)
+        facts = describe_dataset(dataset, key, seed, tested, validation)
+        repeats = dataset.repeats(plan.seeds(name), max(config.sources[name].classes, default=None))
+        facts = replace(facts, repeats={side: found.images for side, found in repeats.items()})
         if design.measures_fit:
-            facts = datasets[name]
-            datasets[name] = replace(facts, test=facts.test | {names.TRAIN: facts.train})
+            facts = replace(facts, test=facts.test | {names.TRAIN: facts.train})
+        datasets[name] = facts
+        conditions |= describe_conditions(tested, config.occlusions)
     if design.measures_fit:
         conditions[names.TRAIN] = Condition(
             "the training images, in the fit itself", "", names.TRAIN
         )
-    cells = {design.cell_id(cell): cell for cell in plan.cells}
+    cells = {search_id(cell, design): cell for cell in plan.cells}
     clustering = {name for name, m in catalogue.measures(config.plugins).items() if m.clusters}
     rate = [names.RATE] if conditions.keys() - {names.TRAIN} else []
     recognisers = catalogue.recognisers(config.plugins)
@@ -58,6 +61,10 @@ def describe_launch(plan: Plan, design: Design) -> Launch:
         grid=[design.trial(point).id for point in plan.grid],
         cells={
             id: {axis: str(span) for axis, span in cell.ranges.items()}
+            for id, cell in cells.items()
+        },
+        spaces={
+            id: {axis: span.model_dump(mode="json") for axis, span in cell.ranges.items()}
             for id, cell in cells.items()
         },
         points={id: cell.points for id, cell in cells.items()},
@@ -81,6 +88,7 @@ def describe_launch(plan: Plan, design: Design) -> Launch:
         },
         train_occlusions=list(plan.values("train_occlusion")),
         inputs=design.inputs(),
+        compare=config.settings.compare,
     )
     id = digest(launch, list(conditions), plugins_digest(config.plugins))[:8]
     return replace(launch, id=id, config=config.text, versions=versions())
@@ -134,4 +142,6 @@ def describe_dataset(
         credit=dataset.credit,
         note=dataset.note,
         masked=dataset.hidden is not None,
+        folds=dataset.folds,
+        groups=None if dataset.groups is None else dataset.groups.tolist(),
     )

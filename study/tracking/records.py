@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from study.config.schema import Choose, CompareSettings, Range
 from tasks import names
 from tasks.errors import InputError
 from tasks.names import Metric
 
-FORMAT = 3
+FORMAT = 4
 """The version of the stored study: its runs' tags, their artifacts and its launches."""
 
 
@@ -86,6 +87,9 @@ class DatasetFacts:
         tolerance: How far a label may be from the true one and still count as right.
         note: What must be shown wherever its rates are.
         masked: Whether the user masked any of its pixels.
+        folds: The number of folds, if the seeds take turns to test them.
+        groups: The group of each image, if no group may be on both sides of a split.
+        repeats: How many `test` and `validation` images repeat a training image, under any seed.
     """
 
     key: str
@@ -101,6 +105,9 @@ class DatasetFacts:
     credit: str = ""
     note: str = ""
     masked: bool = False
+    folds: int | None = None
+    groups: list[int] | None = None
+    repeats: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -127,6 +134,8 @@ class Launch:
         config: The config as text, without the author's folders.
         versions: Of Python and of the main libraries, when the launch began.
         inputs: A digest of each thing that many trials depend on, by a phrase that names it.
+        spaces: The same as `cells`, as data and not as text. Read it with `space`.
+        compare: The table that the config asks for.
     """
 
     id: str
@@ -155,6 +164,15 @@ class Launch:
     config: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
+    spaces: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    compare: CompareSettings = field(default_factory=CompareSettings)
+
+    def space(self, cell: str) -> dict[str, Range | Choose]:
+        """Return what a search may try on each axis. Formats 1 to 3 did not keep this."""
+        return {
+            axis: Choose(**given) if "choose" in given else Range(**given)
+            for axis, given in self.spaces.get(cell, {}).items()
+        }
 
     def ignores_fit(self, axes: Mapping[str, Any], distance: str) -> bool:
         """Return whether a trial's rates with a distance are the same under any other such fit."""

@@ -16,6 +16,11 @@ from tasks.data.sources import load as load_dataset
 
 DATASETS = {"digits": load_dataset(Source("digits"), None)}
 OBJECTIVE = "val/occluded/euclidean"
+CONFIG = {
+    "algorithm": ["nmfsc", "modnmf"],
+    "grid": [{"r": [8, 16, 32], "s_w": [0.3, 0.7]}, {"r": 16, "s_w": {"low": 0.1, "high": 0.9}}],
+    "search": {"repeats": 2},
+}
 
 
 def score(trial, test_rate=0.5):
@@ -23,7 +28,7 @@ def score(trial, test_rate=0.5):
 
 
 def scheduled(*overrides, stored=()):
-    plan = expand(load("quick", overrides))
+    plan = expand(load(CONFIG, overrides))
     return Schedule(
         plan, Design(plan.config, DATASETS), {trial.id: score(trial) for trial in stored}
     )
