@@ -18,7 +18,7 @@ WAIT_SECONDS = 60.0
 
 
 def load_kernels(uses: Uses, announce: Callable[[str], None]) -> None:
-    """Load the kernels. Once these very ones have been compiled, nobody waits for anybody."""
+    """Load the kernels. A marker file says that they are compiled, and then no lock is needed."""
     lock, activity = lock_file(), "compiling kernels"
     kernels = identity.digest(identity.sources(), repr(uses), sys.version, numba.__version__)
     compiled = lock.with_suffix(f".{kernels}")
@@ -33,6 +33,6 @@ def load_kernels(uses: Uses, announce: Callable[[str], None]) -> None:
 
 
 def lock_file() -> Path:
-    """One for each installation and user, like Numba's cache."""
+    """Return the lock's path. Like Numba's cache, it belongs to one installation and one user."""
     home = os.path.expanduser("~")  # noqa: PTH111  Path.home() can raise.
     return Path(tempfile.gettempdir(), f"nmf-study-{identity.digest(str(ROOT), home)}.lock")

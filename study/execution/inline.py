@@ -23,6 +23,8 @@ _TURN = threading.Lock()
 
 
 class InlinePool:
+    """Computes one task at a time. A large fit may use as many `threads` as given."""
+
     workers = 1
 
     def __init__(
@@ -32,9 +34,11 @@ class InlinePool:
         uses: Uses,
         time_limit: float | None,
         announce: Callable[[str], None],
+        threads: int = 1,
     ) -> None:
         self._datasets, self._plugins, self._time_limit = datasets, plugins, time_limit
-        self._worker = Worker(plugins)
+        self._threads = threads
+        self._worker = Worker(plugins, threads)
         self._warm: str | None = None
         worker.prepare(identity.sources(), uses, announce)
 
@@ -49,30 +53,34 @@ class InlinePool:
                 return []
             arguments = task.for_worker(self._warm), self._datasets[task.trial.dataset]
             if limit := self._time_limit:
-                output = _within(limit - task.spent, partial(self._worker.compute, *arguments))
+                compute = partial(self._worker.compute_within_limits, *arguments)
+                output = _within(limit - task.spent, compute)
                 output = output or Output(failure=worker.overtime(limit))
             else:
-                output = self._worker.run(*arguments)
+                output = self._worker.compute(*arguments)
         finally:
             _TURN.release()
         self._warm = task.pipeline
         if output.failure:  # A thread that was given up may still be using the old one.
-            self._worker, self._warm = Worker(self._plugins), None
+            self._worker, self._warm = Worker(self._plugins, self._threads), None
         return [(task, output, socket.gethostname())]
 
 
 class _Stop(BaseException):
-    """Not an Exception, so that the trial's own handlers let it pass."""
+    """Ends a trial's thread. It is not an Exception, so the trial's own handlers let it pass."""
 
 
 def _within(seconds: float, compute: Callable[[], Output]) -> Output | None:
-    """Compute on a thread that can be given up. It then ends at its next line of Python."""
+    """Return what `compute` does, or None if it takes longer than `seconds`.
+
+    It works on a thread of its own. If that is late, it is ended at its next line of Python.
+    """
     future: Future[Output] = Future()
 
     def work() -> None:
         with suppress(_Stop):
             try:
-                with threadpool_limits(1, "openmp"):  # Each thread has its own.
+                with threadpool_limits(1, "openmp"):  # This limit belongs to the thread.
                     future.set_result(compute())
             except (Exception, KeyboardInterrupt) as error:
                 future.set_exception(error)

@@ -1,4 +1,4 @@
-"""Run a plan: replay what is stored, and compute and log the rest."""
+"""Carry out a plan: reuse the trials that are stored, and compute and store the others."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from study.execution.dispatch import Dispatcher
-from study.execution.pool import Pool, Resources, open_pool
+from study.execution.pool import Placement, Pool, open_pool
 from study.planning.design import Design
 from study.planning.plan import Plan
 from study.planning.schedule import Schedule
@@ -37,7 +37,21 @@ class Destination:
 
 @dataclass(frozen=True)
 class Watcher:
-    """What a launch tells its caller as it goes. It is `waiting` while its workers start."""
+    """The functions by which a launch tells its caller how it is going.
+
+    Attributes
+    ----------
+    announce
+        Takes a line for the user.
+    begun
+        Takes the schedule, and the number of stored fits that will be scored again.
+    waiting
+        Is called while the workers start, so that the caller can use the time.
+    progressed
+        Takes the dispatcher, and the number of workers.
+    interrupted
+        Takes the results so far, after Ctrl-C.
+    """
 
     announce: Callable[[str], None]
     begun: Callable[[Schedule, int], None]
@@ -46,16 +60,17 @@ class Watcher:
     interrupted: Callable[["Results"], None]
 
 
-def run(plan: Plan, design: Design, to: Destination, on: Resources, watcher: Watcher) -> "Results":
-    """Run what is missing. The caller holds the study's folder, with `exclusive`."""
+def execute(
+    plan: Plan, design: Design, to: Destination, on: Placement, watcher: Watcher
+) -> "Results":
+    """Compute the trials that the store lacks. The caller must hold `exclusive` on its folder."""
     config, launch = plan.config, describe_launch(plan, design)
     name = config.settings.name
     with ExitStack() as connected, ExitStack() as working:
 
         def start(width: int) -> Pool:
-            pool = open_pool(
-                plan, design.datasets, on, width, _most_parts(launch), watcher.announce
-            )
+            parts = _most_parts(launch)
+            pool = open_pool(plan, design.datasets, on, width, parts, watcher.announce)
             return working.enter_context(pool)
 
         # A new plan has work to do, so its workers start while MLflow loads, which takes seconds.
@@ -98,6 +113,9 @@ def run(plan: Plan, design: Design, to: Destination, on: Resources, watcher: Wat
         return results
 
 
+run = execute
+
+
 def rehearse(plan: Plan, design: Design, to: Destination, watcher: Watcher) -> None:
     """Tell the watcher how a launch would begin, and change nothing."""
     launch = describe_launch(plan, design)
@@ -129,7 +147,7 @@ def exclusive(folder: Path) -> Iterator[None]:
         held = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise InputError(
-            f"this study is already running in {folder}; wait for it, or give another name=NAME"
+            f"this study is already running in {folder}; wait for it to end"
         ) from None
     with held:
         yield
@@ -137,9 +155,10 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 def _most_parts(launch: Launch) -> int:
     """Return about how many tasks a trial can be cut into."""
-    counts = (
-        sum(len(blocks(n)) for n in facts.test.values()) for facts in launch.datasets.values()
-    )
+    counts = [
+        sum(len(blocks(images)) for images in facts.test.values())
+        for facts in launch.datasets.values()
+    ]
     return max(*counts, 1) * len(launch.distances)
 
 
@@ -159,7 +178,7 @@ def _why_nothing_is_reused(store: "Store", launch: Launch) -> str:
 
 
 def _drive(dispatcher: Dispatcher, pool: Pool, writer: "Writer", watcher: Watcher) -> None:
-    """Run the schedule to its end. The writer stores trials meanwhile, on threads of its own."""
+    """Keep the workers busy until the schedule ends. The writer's threads store the trials."""
     schedule = dispatcher.schedule
     pool.feed(dispatcher)
     watcher.waiting()
@@ -182,6 +201,7 @@ def _drive(dispatcher: Dispatcher, pool: Pool, writer: "Writer", watcher: Watche
 
 
 def _note_searches(schedule: Schedule, writer: "Writer") -> None:
+    """Store the list of trials of each search that has asked for more."""
     while schedule.changed:
         id = schedule.changed.pop()
         writer.note_search(id, schedule.searches[id].trials)

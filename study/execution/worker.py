@@ -1,4 +1,4 @@
-"""What computes the steps of trials, inside a Ray actor or in the calling process."""
+"""Compute the steps of trials, inside a Ray actor or in the calling process."""
 
 import sys
 import time
@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
 from tasks.methods.plugins import Plugin
+from tasks.system import use_threads
 from tasks.trial import fit_step, identity
 from tasks.trial.artifacts import FitSummary, Score
 from tasks.trial.result import Failure
@@ -22,11 +23,18 @@ from tasks.trial.warming import Uses
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What a worker is given at a time: a trial's fit, or parts of scores of one pipeline, or both.
+    """What a worker is given at one time: a trial's fit, some parts of its scores, or both.
 
-    Attributes:
-        factors: The files of the fit, where the parts read it and it is known.
-        spent: The seconds that the trial has taken so far.
+    Attributes
+    ----------
+    fit
+        Whether to compute the fit.
+    parts
+        The parts to score. They all use the same pipeline.
+    factors
+        The files of the fit, if the parts read it and it was computed earlier.
+    spent
+        The seconds that the trial has taken so far.
     """
 
     trial: Trial
@@ -37,13 +45,17 @@ class Task:
 
     @property
     def pipeline(self) -> str | None:
+        """The identity of the pipeline that scores the parts."""
         return self.parts[0].score.pipeline if self.parts else None
 
     def for_worker(self, warm: str | None) -> "Task":
-        """Leave out what a worker has already, given the pipeline that it scored with last."""
-        factors = {} if warm == self.pipeline else self.factors
-        read = {name: f.read_bytes() if isinstance(f, Path) else f for name, f in factors.items()}
-        return replace(self, trial=replace(self.trial, scores=(), plugins=()), factors=read)
+        """Return the task as it is sent to a worker that has the pipeline `warm` in memory."""
+        needed = {} if warm == self.pipeline else self.factors
+        factors = {
+            name: file.read_bytes() if isinstance(file, Path) else file
+            for name, file in needed.items()
+        }
+        return replace(self, trial=replace(self.trial, scores=(), plugins=()), factors=factors)
 
 
 @dataclass
@@ -59,26 +71,41 @@ class Output:
 
 
 class Worker:
-    """Keeps its last pipeline, since what classifiers derive from the training images is costly."""
+    """Computes tasks. It keeps its last pipeline in memory, since building one is costly.
 
-    def __init__(self, plugins: tuple[Plugin, ...]) -> None:
-        self._plugins, self._memo = plugins, Memo()
+    Parameters
+    ----------
+    plugins : tuple of Plugin
+        The study's plugins. They are sent once, and not with each task.
+    threads : int or callable
+        How many threads a large fit may use. A function is asked again as the fit goes on.
+    """
+
+    def __init__(self, plugins: tuple[Plugin, ...], threads: int | Callable[[], int] = 1) -> None:
+        self._plugins, self._threads = plugins, threads
+        self._memo = Memo()
         self._scorers: dict[str | None, Scorer] = {}
 
-    def run(self, task: Task, dataset: Dataset) -> Output:
-        """Compute on one BLAS thread, so that a result is the same on any number of cores."""
-        with _thread_pools(len(sys.modules)).limit(limits=1):
-            return self.compute(task, dataset)
-
     def compute(self, task: Task, dataset: Dataset) -> Output:
-        """Compute a task. Whatever it raises becomes its failure."""
+        """Compute a task on one BLAS thread, so that its result is the same on any machine size.
+
+        Whatever the task raises becomes its failure.
+        """
+        with _thread_pools(len(sys.modules)).limit(limits=1):
+            return self.compute_within_limits(task, dataset)
+
+    run = compute
+
+    def compute_within_limits(self, task: Task, dataset: Dataset) -> Output:
+        """Compute a task, for a caller that has limited the threads of BLAS itself."""
         trial, output = replace(task.trial, plugins=self._plugins), Output()
         started = time.perf_counter()
         if task.fit or task.pipeline not in self._scorers:
             self._scorers.clear()
         try:
             if task.fit:
-                output.summary, output.files = fit_step.run(trial, dataset, self._memo)
+                with use_threads(self._threads):
+                    output.summary, output.files = fit_step.run(trial, dataset, self._memo)
             if task.parts and not self._scorers:
                 factors = output.files or task.factors
                 scorer = Scorer(trial, task.parts[0].score, factors, dataset, self._memo)  # type: ignore[arg-type]
@@ -106,9 +133,10 @@ def prepare(sources: Mapping[str, str], uses: Uses, announce: Callable[[str], No
 
 @lru_cache(maxsize=1)
 def _thread_pools(modules: int) -> ThreadpoolController:
-    """Finding them takes milliseconds, so it is done again only after an import."""
+    """Find the thread pools. That takes milliseconds, so it is repeated only after an import."""
     return ThreadpoolController()
 
 
 def overtime(limit: float) -> Failure:
+    """Return the failure of a trial that took longer than the config's `time_limit`."""
     return Failure(f"it passed the time limit of {limit:g} s")

@@ -33,13 +33,22 @@ JOB_SERVER = ("http://", "https://")
 
 @dataclass(frozen=True)
 class Place:
-    """`address` is "local" for a private Ray, and None for the one that the caller has started."""
+    """Which Ray a study uses.
+
+    Attributes
+    ----------
+    address
+        A cluster's address, "local" for a private Ray, or None for the one that the caller started.
+    inherited
+        Whether the address came from the variable RAY_ADDRESS.
+    """
 
     address: str | None
     inherited: bool = False
 
     @property
     def private(self) -> bool:
+        """Whether the launch starts this Ray on its own machine, for itself alone."""
         return self.address == "local"
 
     def __str__(self) -> str:
@@ -95,7 +104,7 @@ def private_settings(cpus: int) -> Iterator[tuple[dict[str, Any], dict[str, str]
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
         options = {"address": "local", "_temp_dir": folder, "include_dashboard": False}
-        yield options | {"num_cpus": cpus, "num_gpus": 0}, environment
+        yield options | {"num_cpus": cpus}, environment
 
 
 @contextmanager
@@ -135,17 +144,17 @@ def temp_root() -> str:
             return folder
     raise InputError(
         f"Ray needs a temporary folder whose path has at most {LONGEST_TEMP_FOLDER} bytes; "
-        "set TMPDIR to one, or use --workers 0"
+        "set TMPDIR to one"
     )
 
 
 def _check_reachable(place: Place) -> None:
+    """Refuse a wrong address at once. Ray itself would try it for minutes."""
     address = str(place.address)
-    remedy = "give HOST:PORT as `ray start --head` printed it, or `auto` on a node of the cluster"
     if address.lower().startswith(JOB_SERVER):
-        remedy = f"submit this command to that job server with `ray job submit`, or {remedy}"
-    if place.inherited:
-        remedy = f"unset it to run on this machine, or {remedy}"
+        remedy = "that is a job server, so submit this command with `ray job submit`"
+    else:
+        remedy = "give HOST:PORT as `ray start --head` printed it"
     try:
         parts = urlsplit(f"//{address}")
         if "://" in address or not (parts.hostname and parts.port):
@@ -156,10 +165,11 @@ def _check_reachable(place: Place) -> None:
 
 
 def _explain_start(output: str) -> str:
-    return f"Ray did not start ({last_line(output)}); try again, or use --workers 0"
+    return f"Ray did not start ({last_line(output)}); use --workers 0 to do without it"
 
 
 def _explain_join(place: Place, output: str) -> str:
+    """Turn what Ray printed, when it could not join a cluster, into a cause and a remedy."""
     said = " ".join(output.split())
     if "Version mismatch" in said:
         versions = said.partition("Version mismatch:")[2].removesuffix(last_line(output)).strip()

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import ray
@@ -10,17 +11,18 @@ import ray.cloudpickle
 from ray.exceptions import OutOfMemoryError, RayTaskError
 
 from study.execution.cluster import actor as actor_module
-from study.execution.cluster.messages import Done, Event, Failed, Lost, Node, Placed, Ready
+from study.execution.cluster.messages import Done, Event, Failed, Lost, Node, Placed, Ready, Surveyed, Working
 from tasks.errors import InputError
 
 CLOSE_SECONDS = 10
 
 
 class RayDriver:
+    """Makes the calls, and passes each event to `report`, mostly on one of Ray's threads."""
+
     def __init__(self, report: Callable[[Event], None]) -> None:
-        """`report` is called on a thread of Ray's."""
         ray.cloudpickle.register_pickle_by_value(actor_module)
-        self._class: Any = ray.remote(num_cpus=1)(actor_module.Actor)
+        self._class: Any = None
         self._report = report
         self._setup: Any = None
         self._datasets: dict[str, Any] = {}
@@ -28,8 +30,15 @@ class RayDriver:
         self._calls: dict[Future, Any] = {}  # A call that nobody refers to is never answered.
         self._last_calls: list[Any] = []
 
-    def set_up(self, setup: dict[str, Any]) -> None:
+    def set_up(self, setup: dict[str, Any], cpus: float, gpus: float) -> None:
+        self._class = ray.remote(num_cpus=cpus, num_gpus=gpus)(actor_module.Actor)
         self._setup = ray.put(setup)
+        nodes = [
+            Node(*actor_module.describe(node, node["NodeManagerHostname"]))
+            for node in ray.nodes()
+            if node["Alive"]
+        ]
+        self._report(Surveyed(tuple(nodes)))
 
     def share(self, name: str, dataset: list[Any]) -> None:
         self._datasets[name] = ray.put([dataset[0], *map(pickle.PickleBuffer, dataset[1:])])
@@ -39,9 +48,12 @@ class RayDriver:
         self._watch(actor, handle.locate.remote(), lambda node: Placed(actor, Node(*node)))
         self._watch(actor, handle.prepare.remote(self._setup), lambda _: Ready(actor))
 
-    def run(self, actor: int, task: bytes, dataset: str) -> None:
-        call = self._actors[actor].run.remote(task, dataset, self._datasets[dataset])
-        self._watch(actor, call, lambda answer: Done(actor, *answer))
+    def begin(self, actor: int, task: bytes, dataset: str) -> None:
+        call = self._actors[actor].begin.remote(task, dataset, self._datasets[dataset])
+        self._watch(actor, call, partial(_progress, actor))
+
+    def go_on(self, actor: int, threads: int) -> None:
+        self._watch(actor, self._actors[actor].go_on.remote(threads), partial(_progress, actor))
 
     def kill(self, actor: int) -> None:
         handle = self._actors.pop(actor)
@@ -59,6 +71,8 @@ class RayDriver:
         self._last_calls.clear()
 
     def _watch(self, actor: int, call: Any, event: Callable[[Any], Event]) -> None:
+        """Report the `event` that is made of a call's answer, or else why it has none."""
+
         def answered(future: Future) -> None:
             del self._calls[future]
             error = future.exception()
@@ -72,3 +86,7 @@ class RayDriver:
         future = call.future()
         self._calls[future] = call
         future.add_done_callback(answered)
+
+
+def _progress(actor: int, fields: dict[str, Any]) -> Event:
+    return Done(actor, **fields) if "result" in fields else Working(actor, **fields)

@@ -10,25 +10,31 @@ IDLE_WORKER_BYTES = 200 * 2**20
 
 
 class Budget:
-    """The memory that each actor reserves from Ray, which then places no more of them than fit.
+    """The memory that each actor reserves from Ray, which then places only as many as fit.
 
-    It is nothing until a node turns out to be short, since an autoscaler adds no node for a
-    resource that its config doesn't list. After that it only grows.
+    The reservation is zero until a node turns out to be short of memory, since an autoscaler adds
+    no node for a resource that its config doesn't list. After that it only grows.
+
+    Parameters
+    ----------
+    need : int
+        The least that a worker needs, in bytes.
+    foresee : bool
+        Whether to act on the memory that workers were seen to use. If not, only a kill counts.
     """
 
     def __init__(self, need: int, foresee: bool) -> None:
-        """`need` is the least that a worker needs. Without `foresee`, only kills count."""
         self.reservation = 0
         self._need, self._foresee = need, foresee
 
     def allows(self, node: Node, workers: int) -> int:
-        """How many of so many workers may compute on a node at once."""
+        """Return how many of a node's `workers` may compute at once."""
         if self.reservation and node.memory:
             return min(workers, max(1, node.memory // self.reservation))
         return workers
 
     def observe(self, node: Node, workers: int, peak: int = 0) -> bool:
-        """Make room for each worker to need the largest peak so far. Return whether that shrank."""
+        """Take note of a worker's `peak` of memory. Return whether fewer workers now fit."""
         self._need = max(self._need, peak)
         return self._foresee and self._shrink(node, workers, node.memory // self._need)
 
@@ -39,17 +45,18 @@ class Budget:
     def _shrink(self, node: Node, workers: int, to: int) -> bool:
         if not node.memory or max(1, to) >= self.allows(node, workers):
             return False
+        # Just over half of the node's memory is enough to keep a second worker away.
         self.reservation = node.memory // to if to > 1 else node.memory // 2 + 1
         return True
 
 
 def least_need(datasets: Iterable[Dataset]) -> int:
-    """A low guess at a worker's own memory. The images themselves are shared within a node."""
+    """Return a low guess at a worker's own memory. A node's workers share the images."""
     return IDLE_WORKER_BYTES + max(dataset.images.nbytes for dataset in datasets) // 4
 
 
 def own_peak() -> int:
-    """The most memory that this process has had, less what it shares. Only Linux says; else 0."""
+    """Return the most memory that this process has had to itself. Outside Linux, return 0."""
     try:
         rows = [line.split() for line in Path("/proc/self/status").read_bytes().splitlines()]
         kib = {row[0]: int(row[1]) for row in rows if row[-1:] == [b"kB"]}

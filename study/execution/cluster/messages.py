@@ -8,19 +8,22 @@ CONNECTED = "connected"
 
 
 class Driver(Protocol):
-    """No call waits for its answer, which comes as an event."""
+    """Makes the calls to Ray. No call waits for its answer, which comes later as an event."""
 
-    def set_up(self, setup: dict[str, Any]) -> None:
-        """Keep what every actor is prepared with in Ray's object store."""
+    def set_up(self, setup: dict[str, Any], cpus: float, gpus: float) -> None:
+        """Say what every actor is prepared with, and what it reserves."""
 
     def share(self, name: str, dataset: list[Any]) -> None:
-        """Keep a dataset's parts there too."""
+        """Put a dataset into Ray's object store."""
 
     def start(self, actor: int, memory: int) -> None:
-        """Ask for an actor that reserves one CPU and `memory` bytes."""
+        """Ask for an actor, which also reserves `memory` bytes."""
 
-    def run(self, actor: int, task: bytes, dataset: str) -> None:
-        """Have an actor compute a pickled task, on the dataset of that name."""
+    def begin(self, actor: int, task: bytes, dataset: str) -> None:
+        """Have an actor begin a pickled task, on the dataset of that name."""
+
+    def go_on(self, actor: int, threads: int) -> None:
+        """Answer a `Working` event, and say how many threads the actor may use from now on."""
 
     def kill(self, actor: int) -> None:
         """End an actor, or withdraw the request for it."""
@@ -31,11 +34,20 @@ class Driver(Protocol):
 
 @dataclass(frozen=True)
 class Node:
-    """A node of the cluster. `memory` is what Ray lets its actors reserve, in bytes."""
+    """A node of the cluster, and what Ray lets its actors reserve. `memory` is in bytes."""
 
     id: str
     name: str
     memory: int
+    cpus: float = 1
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """The nodes that the cluster had when the launch began."""
+
+    nodes: tuple[Node, ...]
 
 
 @dataclass(frozen=True)
@@ -48,16 +60,44 @@ class Placed:
 
 @dataclass(frozen=True)
 class Ready:
+    """An actor has loaded our code, and can take a task."""
+
     actor: int
 
 
 @dataclass(frozen=True)
+class Working:
+    """An actor's task has not ended yet.
+
+    Attributes
+    ----------
+    printed
+        What the task has printed since the last event.
+    wants_threads
+        Whether the task is a fit that is large enough to gain from more threads.
+    """
+
+    actor: int
+    printed: str
+    wants_threads: bool
+
+
+@dataclass(frozen=True)
 class Done:
-    """`result` is pickled. `peak` is the most memory of its own that the actor has had, or 0."""
+    """An actor's task has ended.
+
+    Attributes
+    ----------
+    result
+        The pickled `Output`.
+    peak
+        The most memory of its own that the actor has had, or 0 if that is unknown.
+    """
 
     actor: int
     result: bytes
     peak: int
+    printed: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,4 +116,4 @@ class Failed:
     reason: str
 
 
-Event = Placed | Ready | Done | Lost | Failed
+Event = Surveyed | Placed | Ready | Working | Done | Lost | Failed

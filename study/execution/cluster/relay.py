@@ -26,13 +26,27 @@ from study.execution.cluster.messages import CONNECTED, Event, Failed
 from study.system import packages, processes
 
 UNUSED_SERVICES = ("start_api_server", "start_log_monitor", "start_monitor")
-"""The dashboard, the log forwarder and the autoscaler. `ray.init` has no way to leave them out."""
+"""The methods by which Ray starts its dashboard, its log forwarder and its autoscaler."""
+CHECKED_RAY = "2.61."
+"""The release of Ray that is known to work without those services."""
 CLOSE_SECONDS = 10
 PIPE_BYTES = 2**20
 
 
 class Relay:
-    """A `messages.Driver` that passes each call to the child."""
+    """A `messages.Driver` that passes each call to the child process.
+
+    Parameters
+    ----------
+    options : mapping
+        The arguments of `ray.init`.
+    environment : mapping
+        The child's environment variables.
+    report : callable
+        Takes each event.
+    explain : callable
+        Takes what the child printed, and says why it could not connect.
+    """
 
     def __init__(
         self,
@@ -41,7 +55,6 @@ class Relay:
         report: Callable[[Event], None],
         explain: Callable[[str], str],
     ) -> None:
-        """`options` are those of `ray.init`, and `explain` says from its output why it failed."""
         self.connected = False
         self.settled = threading.Event()
         """Set once Ray is connected, or has failed to."""
@@ -63,8 +76,8 @@ class Relay:
         for thread in self._threads:
             thread.start()
 
-    def set_up(self, setup: dict[str, Any]) -> None:
-        self._orders.put(("set_up", (setup,)))
+    def set_up(self, setup: dict[str, Any], cpus: float, gpus: float) -> None:
+        self._orders.put(("set_up", (setup, cpus, gpus)))
 
     def share(self, name: str, dataset: list[Any]) -> None:
         self._orders.put(("share", (name, dataset)))
@@ -72,8 +85,11 @@ class Relay:
     def start(self, actor: int, memory: int) -> None:
         self._orders.put(("start", (actor, memory)))
 
-    def run(self, actor: int, task: bytes, dataset: str) -> None:
-        self._orders.put(("run", (actor, task, dataset)))
+    def begin(self, actor: int, task: bytes, dataset: str) -> None:
+        self._orders.put(("begin", (actor, task, dataset)))
+
+    def go_on(self, actor: int, threads: int) -> None:
+        self._orders.put(("go_on", (actor, threads)))
 
     def kill(self, actor: int) -> None:
         self._orders.put(("kill", (actor,)))
@@ -121,11 +137,12 @@ class Relay:
 
 
 def last_line(output: str) -> str:
+    """Return the end of an error's account, which usually has its cause."""
     return output.strip().rpartition("\n")[2].strip()[:300] or "it gave no reason"
 
 
 def _widen(pipe: IO[bytes]) -> None:
-    """Each read waits its turn for the GIL, so a fit should arrive in few of them."""
+    """Enlarge a pipe. Each read must wait for the GIL, so a fit should arrive in few reads."""
     if sys.platform == "linux":
         import fcntl
 
@@ -134,6 +151,7 @@ def _widen(pipe: IO[bytes]) -> None:
 
 
 def main() -> NoReturn:
+    """Connect to Ray, and carry out the launch's orders until they end."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The launch decides when to stop.
     gc.set_threshold(200_000)  # Loading Ray makes many objects, and next to no garbage.
     incoming, outgoing = _take_pipes()
@@ -173,7 +191,7 @@ def main() -> NoReturn:
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Keep the pipes from Ray, which prints, and from its processes, which would inherit them."""
+    """Move the pipes off standard input and output, where Ray and its processes would use them."""
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -183,8 +201,11 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
 def _connect(options: dict[str, Any]) -> None:
     import ray  # Only now, so that the launch can stop this process while it loads.
 
-    # This is private to Ray. If a release moves or renames them, they merely start again.
-    with suppress(ImportError):
+    # A private Ray needs none of these services. They take a second of CPU and 260 MB at each
+    # launch, and the dashboard's process would ask cloud addresses where it is. Ray has no public
+    # switch for them: `include_dashboard=False` still starts that process. So we use its private
+    # class, but only in the release that we have checked. Any other starts as it usually does.
+    if options["address"] == "local" and ray.__version__.startswith(CHECKED_RAY):
         from ray._private.node import Node
 
         for service in UNUSED_SERVICES:
@@ -193,7 +214,7 @@ def _connect(options: dict[str, Any]) -> None:
 
 
 def _end(folder: str | None) -> NoReturn:
-    """A private Ray has nothing to save, and a cluster ends the actors of a driver that is gone."""
+    """Exit at once. A private Ray has nothing to save, and a cluster ends our actors itself."""
     processes.end_descendants(psutil.Process())
     if folder:
         shutil.rmtree(folder, ignore_errors=True)

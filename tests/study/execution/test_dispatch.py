@@ -67,7 +67,7 @@ class Crowd:
         if self.fails(task):
             self.warm[worker] = None
             return [(task, Output(failure=Failure("told to")), "here")]
-        output, self.warm[worker] = worker.run(sent, self.dataset), task.pipeline
+        output, self.warm[worker] = worker.compute(sent, self.dataset), task.pipeline
         output.seconds = [1.0] * len(output.seconds)
         self.computed.update([task.trial.fit.id] * task.fit + [part.id for part in task.parts])
         return [(task, output, "here")]

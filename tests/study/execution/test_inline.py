@@ -14,7 +14,7 @@ from tasks.trial.warming import Uses
 @pytest.fixture
 def compute(monkeypatch):
     """Have a pool run a function as its one trial."""
-    monkeypatch.setattr(Worker, "compute", lambda self, function, dataset: function())
+    monkeypatch.setattr(Worker, "compute_within_limits", lambda self, function, dataset: function())
 
     def compute(function, time_limit):
         pool = InlinePool({"d": None}, (), Uses(algorithms=(), projections=()), time_limit, print)

@@ -12,10 +12,12 @@ from types import SimpleNamespace
 import pytest
 
 from study.execution.cluster import actors, faults
-from study.execution.cluster.actors import ActorPool, Size
+from study.execution.cluster.actors import ActorPool, PoolSize
 from study.execution.cluster.memory import Budget
-from study.execution.cluster.messages import Done, Lost, Node, Placed, Ready
+from study.execution.cluster.messages import Done, Lost, Node, Placed, Ready, Surveyed, Working
+from study.execution.needs import Needs
 from study.execution.worker import Output
+from tasks.errors import InputError
 
 GB = 2**30
 
@@ -32,7 +34,7 @@ class Cluster:
     def start(self, actor, memory):
         self.reserved[actor] = memory
 
-    def run(self, actor, task, dataset):
+    def begin(self, actor, task, dataset):
         self.running[actor] = pickle.loads(task)
 
     def kill(self, actor):
@@ -77,8 +79,8 @@ def study(cluster, needs, budget, steps=20_000):
     """Return each task's cause of failure, and what was announced."""
     tasks = [Need(*need) for need in enumerate(needs)]
     dispatcher = SimpleNamespace(take=lambda *_: tasks.pop(0) if tasks else None)
-    causes, said, size = {}, [], Size(len(needs), len(needs), asked=False)
-    pool = ActorPool(cluster, cluster.events, budget, size, None, said.append)
+    causes, said, size = {}, [], PoolSize(len(needs), len(needs), asked=False)
+    pool = ActorPool(cluster, cluster.events, budget, size, Needs(), None, said.append)
     for _ in range(steps):
         dispatcher.width = dispatcher.most_workers = len(needs) - len(causes)
         pool.feed(dispatcher)
@@ -111,7 +113,7 @@ def test_a_trial_that_fits_nowhere_fails_alone():
     causes, said = study(Cluster([(8, 8)], random.Random(0)), [1, 9, 1, 1], Budget(GB // 4, True))
     too_large = "its worker process ran out of memory, in each of 4 attempts"
     assert causes == [None, too_large, None, None]
-    assert said[-1] == "node0 ran out of memory, so it will run 1 at a time."
+    assert said[-1] == "node0 ran out of memory, so it will compute 1 at a time."
 
 
 def test_where_memory_is_ample_every_cpu_works_and_nothing_is_reserved():
@@ -126,7 +128,7 @@ def test_a_known_need_is_met_before_any_kill_and_on_each_node_by_its_size():
     assert (set(causes), cluster.kills) == ({None}, 0)
     assert cluster.busiest == {"node0": 4, "node1": 12}
     assert said == [
-        "node0 has too little memory for a worker on every core, so it will run 4 at a time."
+        "node0 has too little memory for a worker on every core, so it will compute 4 at a time."
     ]
 
 
@@ -145,4 +147,4 @@ def test_a_number_of_workers_that_the_user_gave_is_kept_until_a_kill():
 def test_a_cluster_with_no_free_cpu_is_not_waited_for_in_silence(monkeypatch):
     monkeypatch.setattr(faults, "QUIET_SECONDS", -1)
     _, said = study(Cluster([(0, 8)], random.Random(0)), [1], Budget(GB, True), steps=5)
-    assert said == ["Waiting for Ray to find a free CPU, and memory, for a worker."]
+    assert said == ["Waiting for Ray to find 1 CPU, and free memory, for a worker."]

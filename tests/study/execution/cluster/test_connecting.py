@@ -58,9 +58,9 @@ def test_a_deep_temporary_folder_is_avoided_only_where_ray_has_unix_sockets(tmp_
     assert connecting.temp_root() == str(deep)
 
 
-def test_a_ray_that_has_moved_its_private_node_is_still_started(monkeypatch):
+def test_a_ray_that_we_have_not_checked_is_started_as_it_is(monkeypatch):
     started = {}
-    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=started.update))
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=started.update, __version__="9.0"))
     monkeypatch.setitem(sys.modules, "ray._private.node", None)
     relay._connect({"address": "local"})
     assert started["address"] == "local"
