@@ -2,12 +2,12 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-_THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
+_THREADS: ContextVar[Callable[[], int] | None] = ContextVar("threads", default=None)
 
 
 def cores() -> int:
@@ -18,10 +18,16 @@ def cores() -> int:
 
 
 @contextmanager
-def use_threads(count: int) -> Iterator[None]:
+def use_threads(count: int | Callable[[], int]) -> Iterator[None]:
     """Let each large fit inside this block use `count` threads.
 
     The setting belongs to the calling thread. It changes the time of a fit, and never its result.
+
+    Parameters
+    ----------
+    count : int or callable
+        The number of threads, or a function that returns it. A fit calls the function before each
+        matrix product, so the number may change while the fit runs. The function must be quick.
 
     Examples
     --------
@@ -29,7 +35,7 @@ def use_threads(count: int) -> Iterator[None]:
     ...     threads()
     3
     """
-    token = _THREADS.set(max(count, 1))
+    token = _THREADS.set(count if callable(count) else lambda: count)
     try:
         yield
     finally:
@@ -37,24 +43,31 @@ def use_threads(count: int) -> Iterator[None]:
 
 
 def threads() -> int:
-    """Return how many threads a large fit may use.
+    """Return how many threads a large fit may use now."""
+    return thread_allowance()()
+
+
+def thread_allowance() -> Callable[[], int]:
+    """Return a function that says how many threads a large fit may use.
 
     Outside `use_threads`, that is one for each core. A lower limit on the threads of BLAS counts
     too, whether it comes from threadpoolctl, from joblib or from ``OMP_NUM_THREADS``.
     """
-    if count := _THREADS.get():
-        return count
+    if allowance := _THREADS.get():
+        return allowance
     from threadpoolctl import threadpool_info
 
     limits = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    return min([cores(), *limits])
+    count = min([cores(), *limits])
+    return lambda: count
 
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
-    """Yield a hidden draft to write, which then takes the place of `path`, whole or not at all.
+    """Yield a temporary path to write to. If the block succeeds, that file replaces `path`.
 
-    A `durable` file is on the disk before it gets its name, so that it survives a power cut.
+    So a reader never sees half a file. A `durable` file is flushed to the disk before it is
+    renamed, so that it survives a power cut.
     """
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:

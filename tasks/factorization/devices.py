@@ -83,7 +83,7 @@ def check_machine(device: object, shape: tuple[int, int], r: int, share: float =
     if not uses_torch(device):
         return
     if find_spec("torch") is None:
-        raise InputError(f"device {device} needs PyTorch; run pip install 'nmf-study[torch]'")
+        raise InputError(f"device {device} needs PyTorch; install it with pip install torch")
     if device != "cuda":
         return
     import torch
