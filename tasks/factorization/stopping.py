@@ -10,21 +10,25 @@ import numpy as np
 from tasks.factorization.fit import Fit
 from tasks.methods.parameters import Number
 
-# Unset, each takes the solver's own value.
+# The parameters `max_iter` and `tol`. If one is left unset, the solver's own `Rule` gives it.
 MAX_ITER = Number(1, 1_000_000_000, integer=True)
 TOL = Number(0, 1)
+
 WINDOW = 10
-# Solvers cannot tell smaller errors apart, as they work them out from float32 Gram matrices.
+"""Progress is measured over this many iterations, because a single one may stall by chance."""
+
 RESOLUTION = 1e-3
+"""Smaller errors count as equal. Solvers compute them from float32 Gram matrices, which is too
+coarse to tell them apart."""
 
 
 class Iterate(NamedTuple):
-    """Where a solver stands after an iteration. The arrays are valid until its next one."""
+    """The state of a solver after an iteration. Its next iteration may overwrite the arrays."""
 
     W: np.ndarray
     H: np.ndarray
     squared_error: float  # ‖V − WH‖² / ‖V‖²
-    objective: float | None = None  # What it minimises, if not that, and also relative to V.
+    objective: float | None = None  # What the solver minimises, if not that. Also relative to V.
 
     @property
     def error(self) -> float:
@@ -36,25 +40,30 @@ Step = Iterate  # The old name, until every algorithm has the new one.
 
 
 class Rule(NamedTuple):
-    """Stop when `WINDOW` iterations move the relative error by under `tol`, or at `max_iter`.
+    """Stop when `WINDOW` iterations change the relative error by less than `tol`, or at `max_iter`.
 
-    Where steps have an objective, its square root takes the error's place.
+    If the solver has an objective, its square root is watched in place of the error. No fit counts
+    as converged during its first `min_iter` iterations.
     """
 
     max_iter: int
     tol: float
+    min_iter: int = WINDOW
 
     def run(self, steps: Iterator[Iterate], max_iter: int | None, tol: float | None) -> Fit:
-        """Take `steps` until the rule is met. None stands for this rule's own value."""
+        """Take `steps` until the rule is met. A limit of None stands for this rule's own."""
         tol = self.tol if tol is None else tol
         errors, objective, watched = [], [], []
         for step in islice(steps, max_iter or self.max_iter):
             errors.append(step.error)
-            if step.objective is not None:
+            if step.objective is None:
+                watched.append(step.error)
+            else:
                 objective.append(step.objective)
-            watched.append(math.sqrt(max(objective[-1], 0)) if objective else step.error)
+                watched.append(math.sqrt(max(step.objective, 0)))
             recent = watched[-1 - WINDOW :]
-            span = max(recent) - max(min(recent), RESOLUTION)
-            if converged := tol > 0 and len(errors) > WINDOW and span < tol:
+            change = max(recent) - max(min(recent), RESOLUTION)
+            converged = tol > 0 and len(errors) > self.min_iter and change < tol
+            if converged:
                 break
         return Fit(step.W, step.H, errors, converged, objective=objective)

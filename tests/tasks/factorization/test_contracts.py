@@ -16,6 +16,7 @@ SETTINGS = [
     for name, method in algorithms().items()
     for constraint in CONSTRAINTS.get(name, [{}])
     for solver in getattr(method.parameters.get("solver"), "options", [None])
+    if solver != "published" or name not in ("nmf", "nmfsc", "modnmf")  # There it is "gradient".
 ]
 SIGNED = {"modnmf": "H", "seminmf": "W", "pca": "WH", "rpca": "WH"}
 UNIT_CODES = {"nmfsc", "modnmf", "nmf", "nsnmf", "seminmf"}
@@ -128,6 +129,8 @@ def test_the_fit_is_in_the_scale_of_v(name, parameters, scale, dtype):
     assert result.W.dtype == result.H.dtype == dtype
     error = np.linalg.norm(V - (result.W @ result.H).astype(float) / scale) / np.linalg.norm(V)
     assert result.errors[-1] == pytest.approx(error, abs=1e-4)
+    if (name, parameters.get("solver")) == ("gnmf", "published"):
+        return  # Cai's start is uniform from 0 to 1, whatever the scale of V.
     power_of_two = 2.0 ** np.round(np.log2(scale))
     same = fit((power_of_two * V).astype(dtype), name, parameters)
     np.testing.assert_array_equal(same.errors, fit(V, name, parameters).errors)
