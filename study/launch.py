@@ -24,13 +24,14 @@ from study.cli.console import (
     type=click.Path(file_okay=False, path_type=Path),
     envvar="STUDY_DATA",
     metavar="DIR",
-    help="Where the paper's databases are, or are downloaded to.  [STUDY_DATA]",
+    help="The folder for the paper's databases. Missing ones are downloaded.  [STUDY_DATA]",
 )
 @click.option(
     "--workers",
     type=click.IntRange(0, 10_000),
     metavar="N",
-    help="How many trials run at once; by default one for each core. 0 runs them in this process.",
+    help="The number of worker processes. The default is one for each core. With 0, the trials run "
+    "in this process, without Ray.",
 )
 @click.option(
     "--address",
@@ -39,19 +40,22 @@ from study.cli.console import (
 )
 @tracking_option
 @upload_option
-@click.option("--fresh", is_flag=True, help="Reuse no earlier result. Earlier launches are kept.")
+@click.option("--fresh", is_flag=True, help="Compute every trial again. Earlier results are kept.")
 @click.option("--dry-run", is_flag=True, help="Check everything, print the plan and start nothing.")
 def main(arguments: tuple[str, ...], **options: Any) -> int:
     """Run a study, or whatever part of it is still missing.
 
-    CONFIG is a YAML file or a shipped study: quick (the default), paper, search, baselines,
-    robust, damaged, clustering or yaleb. Each KEY=VALUE replaces a key of it, and VALUE is YAML:
+    CONFIG is a YAML file, or the name of a study that comes with nmf-study: quick (the default),
+    paper, search, baselines, robust, damaged, clustering, yaleb, coil20 or eth80.
+
+    Each KEY=VALUE replaces one key of the config. The value is written in YAML:
 
     \b
       nmf-study launch paper dataset=orl 'seed=[0, 1, 2]'
       nmf-study launch search dataset=my/photos search.trials=40
 
-    Exit status: 0 done, 1 some trial failed, 2 bad input, 130 interrupted.
+    The exit status is 0 when the study is done, 1 if a trial failed, 2 for bad input, and 130 if
+    the study was interrupted.
     """
     from study.api.launching import run
 

@@ -165,9 +165,11 @@ def test_a_path_is_relative_to_where_it_was_written(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_dry_run_of_each_shipped_study_starts_nothing(invoke, out, name, data_dir):
-    own = [f"dataset.path={data_dir / 'CroppedYale.zip'}"] if name == "yaleb" else []
+    copies = {"yaleb": "CroppedYale.zip", "coil20": "COIL20.mat", "eth80": "ETH-80.zip"}
+    trials = {"quick": 39, "paper": 270, "coil20": 9 * 10 * 4, "eth80": 10 * 4}
+    own = [f"dataset.path={data_dir / copies[name]}"] if name in copies else []
     said = invoke(launch, name, *own, "--dry-run", "--out", out)
-    assert f"{name}: {len(expand(load(name, own))):,} trial" in said
+    assert f"{name}: {trials.get(name) or len(expand(load(name, own))):,} trial" in said
     assert not out.exists()
 
 
