@@ -1,5 +1,6 @@
 """Whole commands, at the usual size and at ten times that."""
 
+import os
 import statistics
 import tempfile
 from dataclasses import asdict
@@ -10,51 +11,28 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks import commands, overhead, released
+from benchmarks import commands, overhead
 from tasks.data.sources import Source, load
-from tasks.system import cores
 
 
-def paper(repeats: int) -> dict[str, Any]:
-    """The paper's study from launch to report: against release 0.2.0, and with `l1` added."""
+def whole_study(name: str, repeats: int) -> dict[str, float]:
+    """Time a shipped study from launch to report.
+
+    If the variable BASELINE names another checkout, the two take turns, to show what a change cost.
+    """
+    roots = {"seconds": Path(__file__).parents[1]}
+    if baseline := os.environ.get("BASELINE"):
+        roots["baseline"] = Path(baseline)
     rows = []
-    with released.checkout("9258f53") as before:
-        _warm(before)
-        for _ in range(repeats):
-            with tempfile.TemporaryDirectory() as name:
-                folder = Path(name)
-                then = commands.run("launch", "paper", "--out", folder / "then", root=before)
-                now = commands.run("launch", "paper", "--out", folder)
-                inside = commands.results(folder, "paper")["seconds"].sum() / cores()
-                more = overhead.PAPER_DISTANCES.replace("]", ", l1]")
-                again = commands.run("launch", "paper", more, "--out", folder)
-            rows.append(
-                asdict(now)
-                | {"released": then.seconds, "sooner": then.seconds / now.seconds}
-                | {"inside": inside, "over inside": now.seconds / inside}
-                | {"with l1": again.seconds, "share of the first": again.seconds / now.seconds}
-            )
+    for _ in range(repeats):
+        row = {}
+        for label, root in roots.items():
+            with tempfile.TemporaryDirectory() as out:
+                warm_up = "r=4", "s_w=0.5", "--workers", 0, "--out", Path(out, "compiling")
+                commands.run("launch", *warm_up, root=root)
+                row[label] = commands.run("launch", name, "--out", out, root=root).seconds
+        rows.append(row)
     return _medians(rows)
-
-
-def quick(repeats: int) -> dict[str, Any]:
-    """The default study from launch to report, against release 0.2.0."""
-    rows = []
-    with released.checkout("9258f53") as before:
-        _warm(before)
-        for _ in range(repeats):
-            with tempfile.TemporaryDirectory() as name:
-                then = commands.run("launch", "--out", Path(name, "then"), root=before).seconds
-                now = commands.run("launch", "--out", name).seconds
-            rows.append({"seconds": now, "released": then, "sooner": then / now})
-    return _medians(rows)
-
-
-def _warm(before: Path) -> None:
-    """Have both checkouts compile their kernels."""
-    for root in (before, None):
-        with tempfile.TemporaryDirectory() as name:
-            commands.run("launch", "r=4", "s_w=0.5", "--workers", 0, "--out", name, root=root)
 
 
 def _medians(rows: list[dict[str, float]]) -> dict[str, float]:
@@ -150,8 +128,8 @@ def blobs(count: int, side: int) -> dict[str, Any]:
 
 
 PARTS = {
-    "paper": lambda data, repeats: paper(repeats),
-    "quick": lambda data, repeats: quick(repeats),
+    "paper": lambda data, repeats: whole_study("paper", repeats),
+    "quick": lambda data, repeats: whole_study("quick", repeats),
     "everyday": lambda data, repeats: everyday(repeats),
     "many-trials": lambda data, repeats: many_trials(),
     "many-pixels": lambda data, repeats: many_pixels(),

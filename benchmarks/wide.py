@@ -1,12 +1,9 @@
 """Seconds for each feature, through the commands and from Python, on a set and one ten times it."""
 
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +12,8 @@ from PIL import Image
 from scipy.io import savemat
 
 import study
-from benchmarks import commands, released, studies
-from tasks import Model, NMFClassifier, factorize
-from tasks.pipeline import Pipeline
+from benchmarks import commands, studies
+from tasks import Model, NMFClassifier
 
 SIDE = 50
 DAMAGED = "train_occlusion=occluded"
@@ -42,6 +38,10 @@ LAUNCHES = {
     "a sweep of ten levels": (
         f"occlusions.grain.gaussian={np.linspace(0.05, 0.5, 10).round(2).tolist()}",
     ),
+    "parts": ("distances=parts",),
+    "a search with choices": ("projection={choose: [orthogonal, nnls]}", "r={choose: [10, 20]}"),
+    "ten folds": ("dataset.folds=10",),
+    "drawn classes": ("dataset.test_share=0", "dataset.classes=[5, 10, 20]", "r=classes"),
     "robust": ("distances=robust",),
 }
 
@@ -82,6 +82,7 @@ def _features(folder: Path, count: int) -> dict[str, float]:
     classifier = NMFClassifier(40, algorithm="nmf", loss="robust", image_shape=(SIDE, SIDE))
     calls: dict[str, Callable[[], object]] = {
         "study.load and predictions": mistakes,
+        "results.compare": lambda: study.load("wide", out=folder / "out").compare(),
         "Model.occlusion_map": lambda: Model.load(model).occlusion_map(images),
         "Model.add": lambda: Model.load(model).add(images[:10], ["new"] * 10).predict(images[:1]),
         "NMFClassifier.fit, robust loss": lambda: classifier.fit(X, labels),
@@ -106,45 +107,4 @@ def _containers(photos: Path, images: np.ndarray, labels: np.ndarray) -> list[Pa
     return [photos, archive, matlab]
 
 
-_EARLIER_MODEL = """
-import sys
-import numpy as np
-from tasks import Model
-with np.load(sys.argv[1]) as ours:
-    images, labels, W = ours["images"], ours["labels"], ours["W"]
-names = tuple(map(str, range(len(labels))))
-Model(images, labels, names[:50], names, W, None, "robust", "orthogonal").save(sys.argv[2])
-"""
-
-
-def predict(repeats: int, count: int = 6000) -> dict[str, dict[str, float]]:
-    """Label files with `robust` and a gallery of as many, against commit 9258f53."""
-    pixels, labels = studies.blobs(count, SIDE).values()
-    images, names = pixels / np.float32(255), tuple(map(str, range(count)))
-    W = factorize(images[:600].reshape(-1, SIDE**2).T, "nmf", 40).W
-    figures = {}
-    with tempfile.TemporaryDirectory() as name, released.checkout("9258f53") as old:
-        folder = Path(name)
-        photos, ours, theirs = folder / "photos", folder / "ours.npz", folder / "theirs.npz"
-        photos.mkdir()
-        for number, image in enumerate(pixels):
-            Image.fromarray(image).save(photos / f"{number}.png")
-        Model(Pipeline(W, images, labels, classifier="robust"), names[:50], names).save(ours)
-        subprocess.run([sys.executable, "-c", _EARLIER_MODEL, ours, theirs], cwd=old, check=True)
-
-        def seconds(model: Path, root: Path | None, paths: Path, repair: bool) -> float:
-            options = ("--repair", tempfile.mkdtemp(dir=folder)) if repair else ()
-            return commands.run("predict", model, paths, "--reject", *options, root=root).seconds
-
-        for title, repair in ("predict", False), ("--repair", True):
-            times = []
-            for model, root in (theirs, old), (ours, None):
-                seconds(model, root, photos / "0.png", repair)  # This compiles the kernels.
-                times.append(
-                    commands.median(partial(seconds, model, root, photos, repair), repeats)
-                )
-            figures[title] = {"9258f53": times[0], "now": times[1], "ratio": times[0] / times[1]}
-    return figures
-
-
-PARTS = {"wide": lambda data, repeats: measure(), "predict": lambda data, repeats: predict(repeats)}
+PARTS = {"wide": lambda data, repeats: measure()}
