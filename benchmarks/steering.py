@@ -46,7 +46,7 @@ def _best(design: Design, cell: Cell, steered: bool) -> dict[str, float]:
         trial = design.trial(point, stage)
         wanted = side, objective.condition, objective.distance
         (score,) = (s for s in trial.scores if (s.side, s.condition, s.distance) == wanted)
-        output = Worker(()).run(Task(trial, True, tuple(score.parts(dataset))), dataset)
+        output = Worker(()).compute(Task(trial, True, tuple(score.parts(dataset))), dataset)
         labels = np.concatenate([part.label for part in output.scores])
         return dataset.correct(labels, dataset.labels[score.sample.order]).mean()
 

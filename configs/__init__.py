@@ -1,1 +1,1 @@
-"""The shipped studies, as YAML."""
+"""The studies that come with nmf-study, as YAML files. Read `quick.yaml` first."""

@@ -1,4 +1,4 @@
-"""Run a study, and read its results.
+"""Run a study, and read its results. Read `api/launching.py` first, which is `study.run`.
 
 The public names load on first use, so that a command pays only for the libraries it needs.
 """

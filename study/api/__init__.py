@@ -1,4 +1,4 @@
-"""What the commands do, as functions that raise and return.
+"""What the commands do, as functions that raise errors and return results.
 
-Each imports MLflow, pandas and Matplotlib only once it needs them, as they take seconds.
+Read `launching.py` first, which is `study.run`.
 """

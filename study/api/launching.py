@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from study.cli import terminal
 from study.config.loading import Arrays, Config, load
 from study.execution import runner
-from study.execution.pool import Resources
+from study.execution.pool import Placement
 from study.planning.design import Design
 from study.planning.plan import expand
 from study.system import interrupts
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 Given = str | Path | Mapping[str, Any]
 SALT = ".salt"
-"""In a study's folder: what `fresh` last drew, which is part of every identity from then on."""
+"""A file in the study's folder. `fresh` writes a random text into it, which is then part of every
+trial's identity, so that no earlier trial is reused."""
 WORKERS = Number(0, 10_000, integer=True)
 
 
@@ -55,19 +56,57 @@ def run(  # type: ignore[misc]
 ) -> "Results | None":
     """Run a study, or whatever part of it is still missing, and write its report.
 
-    The keywords are the options of `nmf-study launch`, with the same defaults.
+    This is what `nmf-study launch` does. It uses Ray if you have already started it, and
+    otherwise starts its own.
 
-    Args:
-        config: A YAML file, the name of a shipped study, or a dict with the keys of a config.
-        *overrides: Each is `KEY=VALUE`, as on the command line.
-        datasets: Images and their labels in memory, under names that `dataset` may give.
-        quiet: Whether to print nothing.
+    Parameters
+    ----------
+    config : str, Path or dict
+        A YAML file, the name of a shipped study, or a dict with the keys of a config.
+    *overrides : str
+        Each is ``KEY=VALUE``, and replaces one key of the config, as on the command line.
+    datasets : dict, optional
+        Maps a name to a pair ``(images, labels)`` of arrays. The config's ``dataset`` may use
+        these names, and by default uses them all.
+    out : str or Path
+        The output folder. It holds the MLflow store, and a folder for each study.
+    data_dir : str or Path, optional
+        The folder for the paper's databases. The default is ``STUDY_DATA``, or else a cache.
+    workers : int, optional
+        The number of worker processes. The default is one for each core. With 0, the trials run
+        in this process, without Ray.
+    address : str, optional
+        The ``HOST:PORT`` of a Ray cluster to join.
+    tracking_uri : str, optional
+        An MLflow server or database to use in place of the store in ``out``.
+    upload_images : bool
+        Whether the images, and the factors made from them, may be sent to that server.
+    fresh : bool
+        Whether to compute every trial again. Earlier results are kept.
+    dry_run : bool
+        Whether to stop after checking the config and the data, and printing the plan.
+    quiet : bool
+        Whether to print nothing.
 
-    Returns:
-        The results, in which a trial may have failed; or None for a `dry_run`.
+    Returns
+    -------
+    Results or None
+        The results, or None for a dry run. A failed trial raises nothing, so check ``failed``.
 
-    Raises:
-        InputError: If the config, the data or the store is at fault.
+    Raises
+    ------
+    InputError
+        If something is wrong with the config, the data or the store.
+
+    Examples
+    --------
+    >>> import study
+    >>> config = {"name": "ranks", "algorithm": "nmf", "r": [4, 16], "distances": "riemannian"}
+    >>> results = study.run(config, workers=0, quiet=True)
+    >>> results.table[["r", "rr/clean/riemannian"]].round(1)
+        r  rr/clean/riemannian
+    0   4                  0.7
+    1  16                  1.0
     """
     WORKERS.check("workers", workers)
     given = data_dir or os.environ.get("STUDY_DATA")
@@ -94,7 +133,7 @@ def run(  # type: ignore[misc]
             summary = loaded[name].summary(*plan.seeds(name), classes=source.classes)
             terminal.show_dataset(name, summary)
         fingerprints = {name: dataset.digest[:16] for name, dataset in loaded.items()}
-        _compare(fingerprints, plan.config)
+        _check_fingerprints(fingerprints, plan.config)
         salt = secrets.token_hex(8) if fresh else _kept_salt(folder)
         design, progress = Design(plan.config, loaded, salt), terminal.Progress(plan)
 
@@ -116,7 +155,7 @@ def run(  # type: ignore[misc]
                     draft.write_text(salt)
             plan.config.handover.write(folder, fingerprints, terminal.say)
             with progress:
-                results = runner.run(plan, design, to, Resources(workers, address), watcher)
+                results = runner.execute(plan, design, to, Placement(workers, address), watcher)
 
             from study.api.publishing import publish
 
@@ -128,7 +167,7 @@ def _kept_salt(folder: Path) -> str:
     return (folder / SALT).read_text() if (folder / SALT).exists() else ""
 
 
-def _compare(fingerprints: Mapping[str, str], config: Config) -> None:
+def _check_fingerprints(fingerprints: Mapping[str, str], config: Config) -> None:
     """Refuse data that is not what the config was written for, unless the command asked for it."""
     asked = any(key.partition(".")[0] in ("dataset", "grid") for key in config.handover.overridden)
     for name, found in fingerprints.items():

@@ -1,1 +1,4 @@
-"""The commands' options, and what the terminal shows."""
+"""The options that the commands share, and what they print in the terminal.
+
+Read `console.py` first, which makes a command of a function.
+"""

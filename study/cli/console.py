@@ -30,12 +30,14 @@ tracking_option = click.option(
     help="An MLflow server or database to use in place of OUT/mlflow.db.  [MLFLOW_TRACKING_URI]",
 )
 launch_option = click.option(
-    "--launch", metavar="ID", help="An earlier launch; `nmf-study report NAME --list` lists them."
+    "--launch",
+    metavar="ID",
+    help="Use an earlier launch of the study. `nmf-study report NAME --list` shows their IDs.",
 )
 upload_option = click.option(
     "--upload-images",
     is_flag=True,
-    help="Let the images, and the factors and models made from them, go to a tracking server.",
+    help="Allow the images to be sent to a tracking server, and the factors and models too.",
 )
 
 
@@ -47,7 +49,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
         # Python's defaults spend a tenth of the imports' time, and a second at exit, on collecting.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal lacks is no fault.
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a name's characters.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             status = function(**arguments)

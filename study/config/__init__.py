@@ -1,1 +1,4 @@
-"""A study's config: read from YAML and the command line, and checked before anything starts."""
+"""A study's config: read from YAML and the command line, and checked before anything starts.
+
+Read `loading.py` first, which calls the other files in order.
+"""

@@ -26,7 +26,17 @@ Arrays = Mapping[str, tuple[Any, Any]]
 
 @dataclass(frozen=True)
 class Config:
-    """`distances` has the classifiers too, and `measures` leaves out the recognition rate."""
+    """A study's config, checked and with its names looked up.
+
+    Attributes
+    ----------
+    distances
+        The distances and the classifiers.
+    measures
+        The measures beyond the recognition rate.
+    handover
+        The copy of the config that is written beside the results.
+    """
 
     settings: Settings
     plugins: tuple[Plugin, ...]
@@ -58,10 +68,18 @@ def load(
     in_memory: Arrays | None = None,
     stores: Sequence[Path | None] = (),
 ) -> Config:
-    """Read a file, a shipped study or a mapping, with KEY=VALUE `overrides`, or raise InputError.
+    """Read and check a config, or raise an InputError.
 
-    A config may name the images and labels `in_memory` as datasets, and by default has them all.
-    No plugin carries the config, its datasets, or the `stores` of downloads and of runs.
+    Parameters
+    ----------
+    config
+        A file, the name of a shipped study, or a mapping.
+    overrides
+        Each is KEY=VALUE.
+    in_memory
+        Images and labels that the config may name as datasets. By default it uses them all.
+    stores
+        The folders of downloads and of results. A plugin never carries files from these.
     """
     if isinstance(config, Mapping):
         path, content = Path("study"), reading.as_text(config)

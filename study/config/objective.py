@@ -34,9 +34,15 @@ def read_objective(
 ) -> tuple[Objective, tuple[str, ...]]:
     """Return the objective, and the measures with its own among them.
 
-    By default it is the rate of the first distance, under the first occlusion. Unless every dataset
-    is `tested`, it is the first measure of the fit itself. With `named_sets`, a test set may be
-    named, which is checked once the data is loaded.
+    The default objective is the rate of the first distance under the first occlusion.
+
+    Parameters
+    ----------
+    named_sets
+        Whether the objective may name a test set. That name is checked once the data is loaded.
+    tested
+        Whether every dataset has test images. If not, the default objective is the first measure
+        of the fit itself, such as the NMI of its codes.
     """
     known = catalogue.measures(plugins)
     scored = {names.RATE: distances} | {
@@ -79,7 +85,7 @@ def read_objective(
 
 
 def _possible_sets(given: str) -> list[str]:
-    """Return each part of `given`, and each of its starts up to a dash, the shortest first."""
+    """Return the words in an objective that could name a test set: `a-b/c` gives a, a-b and c."""
     starts = (
         part[: dash.start()] for part in given.split("/") for dash in re.finditer("-|$", part)
     )

@@ -22,13 +22,20 @@ class Unavailable(InputError):
 class Record:
     """A trial as the store holds it.
 
-    Attributes:
-        data: The key of its stored dataset.
-        files: The size of each of its run's artifacts.
-        cause: Why it failed, or None if it finished.
-        launch: The launch that ran it. Format 1 has none.
-        fit: The identity of its fit, if it got that far. Format 1 has none.
-        private: The size of each file that stayed under the launch's --out.
+    Attributes
+    ----------
+    data
+        The key of its stored dataset.
+    files
+        The size of each of its run's artifacts.
+    cause
+        Why it failed, or None if it finished.
+    launch
+        The launch that ran it. Format 1 has none.
+    fit
+        The identity of its fit, if it got that far. Format 1 has none.
+    private
+        The size of each file that stayed under the launch's --out.
     """
 
     id: str
@@ -53,14 +60,20 @@ class Record:
 
 @dataclass(frozen=True)
 class Condition:
-    """A test set, as an occlusion leaves it.
+    """A set of test images, together with the occlusion that they are shown under.
 
-    Attributes:
-        set: The test set's name, or "" for a dataset's only one.
-        occlusion: The occlusion's name, or `clean`; or `train` for the fit's own images.
-        sweep: The entry of the config, where that gave several levels.
-        level: Its covered share, σ or degrees, where it has one number that says how severe it is.
-        quantity: What that number is, as the label of a figure's axis.
+    Attributes
+    ----------
+    set
+        The test set's name, or "" for a dataset's only one.
+    occlusion
+        The occlusion's name, or `clean`; or `train` for the fit's own images.
+    sweep
+        The entry of the config, where that gave several levels.
+    level
+        Its covered share, σ or degrees, where it has one number that says how severe it is.
+    quantity
+        What that number is, as the label of a figure's axis.
     """
 
     description: str
@@ -76,20 +89,34 @@ class Condition:
 class DatasetFacts:
     """What may be said of a dataset without its images, for the study's first seed.
 
-    Attributes:
-        key: What its images are stored under.
-        digest: The same for the same images, labels and rules of splitting.
-        shape: An image's height and width.
-        test: The number of test images under each of its conditions.
-        chance: For each of those, the rate of taking a training image's label at random.
-        redrawn: Whether each seed draws another split.
-        validation: The number of images that a search holds out.
-        tolerance: How far a label may be from the true one and still count as right.
-        note: What must be shown wherever its rates are.
-        masked: Whether the user masked any of its pixels.
-        folds: The number of folds, if the seeds take turns to test them.
-        groups: The group of each image, if no group may be on both sides of a split.
-        repeats: How many `test` and `validation` images repeat a training image, under any seed.
+    Attributes
+    ----------
+    key
+        What its images are stored under.
+    digest
+        A hash of its images, its labels and its rules of splitting.
+    shape
+        An image's height and width.
+    test
+        The number of test images under each of its conditions.
+    chance
+        For each of those, the rate of taking a training image's label at random.
+    redrawn
+        Whether each seed draws another split.
+    validation
+        The number of images that a search holds out.
+    tolerance
+        How far a label may be from the true one and still count as right.
+    note
+        What must be shown wherever its rates are.
+    masked
+        Whether the user masked any of its pixels.
+    folds
+        The number of folds, if the seeds take turns to test them.
+    groups
+        The group of each image, if no group may be on both sides of a split.
+    repeats
+        How many `test` and `validation` images repeat a training image, under any seed.
     """
 
     key: str
@@ -112,30 +139,54 @@ class DatasetFacts:
 
 @dataclass(frozen=True)
 class Launch:
-    """A launch's plan, which says which runs make up its results. It never changes.
+    """The plan of one launch, which says which trials make up its results. It never changes.
 
-    Attributes:
-        id: A digest of the rest, so launching the same plan again continues the same launch.
-        grid: The identities of the grid's trials. Each search lists its own, as it goes.
-        cells: For each search, by its identity, the range of each axis that it explores.
-        points: How many points each search tries before its refit.
-        distances: The distances and the classifiers.
-        scoring: For them and for each step's methods, the axis of each parameter.
-        measures: For each measure, the recognition rate first, whether it clusters the codes.
-        occlusions: Each occlusion's `spec`.
-        objective: What searches maximise. Its measure and condition also judge the winner.
-        test_set: The test set that judges the winner, if the config named one.
-        fills: The pictures of the occlusions that have any.
-        plugins: The files of its plugins.
-        own: The kind and name of each method that came from those, as in "distance emd".
-        fitless: The distances and classifiers that read only the images.
-        labelled: For each algorithm that may see labels, the values of axes at which it does.
-        train_occlusions: The values of that axis, in the config's order.
-        config: The config as text, without the author's folders.
-        versions: Of Python and of the main libraries, when the launch began.
-        inputs: A digest of each thing that many trials depend on, by a phrase that names it.
-        spaces: The same as `cells`, as data and not as text. Read it with `space`.
-        compare: The table that the config asks for.
+    Each time that a study is run with a changed config, its results are kept as a separate launch.
+
+    Attributes
+    ----------
+    id
+        A digest of the rest, so launching the same plan again continues the same launch.
+    grid
+        The identities of the grid's trials. Each search lists its own, as it goes.
+    cells
+        For each search, by its identity, the range of each axis that it explores.
+    points
+        How many points each search tries before its refit.
+    distances
+        The distances and the classifiers.
+    scoring
+        For each method, the axis of each of its parameters.
+    measures
+        For each measure, the recognition rate first, whether it clusters the codes.
+    occlusions
+        Each occlusion's `spec`.
+    objective
+        What searches optimise. Its measure and condition also judge the winner.
+    test_set
+        The test set that judges the winner, if the config named one.
+    fills
+        The pictures of the occlusions that have any.
+    plugins
+        The files of its plugins.
+    own
+        The kind and name of each method that a plugin defines, as in "distance emd".
+    fitless
+        The distances and classifiers that read only the images.
+    labelled
+        For each algorithm that may see labels, the values of axes at which it does.
+    train_occlusions
+        The values of that axis, in the config's order.
+    config
+        The config as text, without the author's folders.
+    versions
+        Of Python and of the main libraries, when the launch began.
+    inputs
+        A digest of each thing that many trials depend on, by a phrase that names it.
+    spaces
+        The same as `cells`, as data and not as text. Read it with `space`.
+    compare
+        The table that the config asks for.
     """
 
     id: str

@@ -13,12 +13,16 @@ LIMIT = 2**27
 
 
 class Dictionary:
-    """Training codes of unit length, class by class.
+    """The training codes at unit length, sorted by class. Each of them is called an atom.
 
-    Attributes:
-        atoms: A code to a row, in float64.
-        classes: Each class's rows, in the order of the sorted labels.
-        spectra: For each class, U and s of the thin singular value decomposition of its atoms.
+    Attributes
+    ----------
+    atoms
+        One code in each row, in float64.
+    classes
+        The rows of each class, in the order of the sorted labels.
+    spectra
+        For each class, U and s of the thin singular value decomposition of its atoms.
     """
 
     def __init__(self, train: Batch) -> None:
@@ -44,9 +48,8 @@ class Dictionary:
         squares = np.empty((len(Y), len(self.classes)))
         for k, (rows, (U, s)) in enumerate(zip(self.classes, self.spectra, strict=True)):
             fitted = product(X[:, rows], U * s)
-            squares[:, k] = (fitted**2).sum(axis=1) - 2 * (X[:, rows] * overlaps[:, rows]).sum(
-                axis=1
-            )
+            agreement = (X[:, rows] * overlaps[:, rows]).sum(axis=1)
+            squares[:, k] = (fitted**2).sum(axis=1) - 2 * agreement
         return np.sqrt(np.maximum(squares + (Y**2).sum(axis=1, keepdims=True), 0))
 
 

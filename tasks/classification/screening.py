@@ -17,10 +17,10 @@ Features: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 _EPSILON = float(np.finfo(np.float32).eps)
 _UNDERFLOW = 1e-30
-_LARGEST = 1e14  # Features are clipped here. That only shortens distances, and no square overflows.
+_LARGEST = 1e14  # Features are clipped here, so no square overflows. It only shortens distances.
 _ENTRIES = 1 << 18  # Codes are widened to float64 this many numbers at a time.
-_HELD = 1 << 25  # Training codes with more numbers than this are made into points run by run.
-_RUN = 1 << 21
+_HELD = 1 << 25  # Training codes with more numbers than this are not kept in float32 as well.
+_CHUNK = 1 << 21  # They are converted this many numbers at a time, whenever they are needed.
 _LANES = 64  # Numbers that a vector loop takes in one turn.
 
 
@@ -73,7 +73,7 @@ def l1_floor(test: Batch, train: Batch, features: Features = np.asarray) -> np.n
 def _squared_floor(test: Batch, train: Batch, features: Features) -> np.ndarray:
     a = test.once(_points, train, features)
     shrink, doubled = 1 - _slack(a), -2 * a
-    floor = _joined([doubled @ b.T for b in _runs(train, features)])
+    floor = _joined([doubled @ b.T for b in _chunks(train, features)])
     floor += shrink * train.once(_training_squares, features)
     floor += shrink * _squares(a)[:, None] - _UNDERFLOW
     return floor
@@ -83,7 +83,7 @@ def _l1_floor(test: Batch, train: Batch, features: Features) -> np.ndarray:
     from tasks.classification.manhattan import manhattan
 
     a = test.once(_points, train, features)
-    floor = _joined([manhattan(a, b) for b in _runs(train, features)])
+    floor = _joined([manhattan(a, b) for b in _chunks(train, features)])
     floor *= 1 - _slack(a)
     floor -= 2 * _EPSILON * np.abs(a).sum(axis=1, keepdims=True) + _UNDERFLOW
     return floor
@@ -105,13 +105,13 @@ def _codes(batch: Batch, rows: slice | np.ndarray) -> np.ndarray:
     return batch.codes[rows]
 
 
-def _runs(train: Batch, features: Features) -> Iterator[np.ndarray]:
-    """Yield the training points: all at once and kept, or if they are too many, run by run."""
+def _chunks(train: Batch, features: Features) -> Iterator[np.ndarray]:
+    """Yield the training points: all at once, or in chunks if they are too many to keep."""
     centre = train.once(_centre, features)
     if len(train) * len(centre) <= _HELD:
         yield train.once(_points, train, features)
         return
-    for rows in blocks(len(train), 1 + _RUN // len(centre)):
+    for rows in blocks(len(train), 1 + _CHUNK // len(centre)):
         yield _centred(_codes(train, rows), centre, features)
 
 
@@ -147,7 +147,7 @@ def _centre(train: Batch, features: Features) -> np.ndarray:
 
 
 def _training_squares(train: Batch, features: Features) -> np.ndarray:
-    return np.concatenate([_squares(points) for points in _runs(train, features)])
+    return np.concatenate([_squares(points) for points in _chunks(train, features)])
 
 
 def _squares(points: np.ndarray) -> np.ndarray:

@@ -7,10 +7,11 @@ from tasks.jit import kernel
 
 @kernel
 def relaxed_costs(surpluses: np.ndarray, cost: np.ndarray, nearest: np.ndarray) -> np.ndarray:
-    """Bound the cost of levelling each row, whose positive entries must fill its negative ones.
+    """Return a lower bound on the cost of moving each row's positive entries to its negative ones.
 
-    Each entry trades with the nearest of the other sign, up to their size, as if it had no rivals
-    (Atasu and Mittelholzer, ICML 2019). That is done for either sign, and the greater sum is kept.
+    Each entry sends its mass to the nearest entries of the other sign, as if no other entry wanted
+    to use them (Atasu and Mittelholzer, ICML 2019). This is done once for the positive entries and
+    once for the negative ones, and the greater cost is kept.
     `nearest` lists, for each entry, all entries in the order of their `cost`.
     """
     bounds = np.empty(len(surpluses))

@@ -1,1 +1,4 @@
-"""The built-in measures. `tasks.methods.catalogue` finds them."""
+"""The built-in measures, which judge the labels or the clusters that images were given.
+
+Read `labels.py` first. `tasks.methods.catalogue` finds each measure by its decorator.
+"""

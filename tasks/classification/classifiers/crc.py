@@ -9,6 +9,7 @@ from tasks.classification.dictionary import RIDGE, Dictionary, ridge_inverse, un
 from tasks.methods.declarations import classifier
 from tasks.projection.basis import product
 
+_RIDGE_PER_IMAGE = 0.001 / 700  # The paper's own rule.
 _LEAST_NORM = 1e-12  # A class that takes no part gets a very low score, but a finite one.
 
 
@@ -23,7 +24,7 @@ def crc(
     dictionary = train.once(Dictionary)
     A = dictionary.atoms
     few = len(A) <= A.shape[1]  # Whichever Gram matrix is the smaller is inverted.
-    inverse = ridge_inverse(A if few else A.T, ridge or 0.001 * len(A) / 700)
+    inverse = ridge_inverse(A if few else A.T, ridge or _RIDGE_PER_IMAGE * len(A))
     starts = [rows.start for rows in dictionary.classes]
 
     def scores(test: Batch) -> np.ndarray:

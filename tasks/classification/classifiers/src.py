@@ -11,9 +11,10 @@ from tasks.methods.parameters import Number
 from tasks.projection.basis import product
 
 ITERATIONS = 100
-# These set only how soon the iteration converges: the scales of the soft thresholds of x and e,
-# and the over-relaxation.
-_X_STEP, _E_STEP, _RELAXATION = 0.05, 0.15, 1.7
+# These three set only how soon the iteration converges, and not what it converges to.
+_X_STEP = 0.05  # The scale of the soft threshold of x.
+_E_STEP = 0.15  # The scale of the soft threshold of e.
+_RELAXATION = 1.7  # Each step is lengthened by this factor, which must be below 2.
 
 
 @classifier("src", src_iterations=Number(1, 100_000, integer=True))

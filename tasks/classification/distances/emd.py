@@ -53,7 +53,7 @@ def masses(codes: np.ndarray) -> np.ndarray:
 
 
 class _Ground:
-    """The basis images as points, centred and of unit length, and the training codes' masses."""
+    """The cost of moving mass between any two basis images, and the training codes as masses."""
 
     def __init__(self, train: Batch) -> None:
         from scipy.spatial.distance import cdist
@@ -73,11 +73,14 @@ class _Ground:
         self.masses = masses(train.codes)
 
     def centroids(self, codes: np.ndarray) -> np.ndarray:
-        """No plan costs less than the distance between the centres of mass."""
+        """Return each code's centre of mass. The distance of two is a lower bound on the cost."""
         return masses(codes) @ self._points
 
     def tolls(self, codes: np.ndarray) -> np.ndarray:
-        """Mass that leaves or reaches a point travels at least half way to its nearest."""
+        """Return features whose L1 distance is a lower bound on the cost.
+
+        Mass that leaves or reaches a basis image travels at least half way to the nearest other.
+        """
         return masses(codes) * self._radii
 
     def least_cost(self, surplus: np.ndarray) -> float:

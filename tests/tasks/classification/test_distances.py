@@ -139,7 +139,7 @@ def test_many_raw_pixels_are_matched_alike_with_no_copy(name, monkeypatch):
     rows, test = np.arange(3, 4000), images[:3]
     expected = Pipeline(None, Selection(images[..., None], rows), rows).match(test, name)
     monkeypatch.setattr(screening, "_HELD", 0)
-    monkeypatch.setattr(screening, "_RUN", 50_000)
+    monkeypatch.setattr(screening, "_CHUNK", 50_000)
     pipeline = Pipeline(None, Selection(images[..., None], rows), rows)
     tracemalloc.start()
     found = pipeline.match(test, name)
