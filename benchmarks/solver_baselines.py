@@ -1,8 +1,8 @@
-"""How much sooner our solvers reach the objective that another ends with, on one thread."""
+"""How much sooner `kl`, `lnmf`, `nsnmf` and `pnmf` reach the objective of plain updates."""
 
-import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,9 @@ from scipy.special import kl_div
 from sklearn.decomposition import NMF
 from threadpoolctl import threadpool_limits
 
-from benchmarks import released
-from benchmarks.cases import matrix
-from benchmarks.solver_release import run_child
 from benchmarks.timing import seconds
-from tasks import factorize
+from tasks import Fit, factorize
+from tests.cases import matrix
 
 PROBLEMS = ("orl", 100), ("orl", 25), ("usps", 100), ("usps", 25)
 
@@ -24,15 +22,6 @@ def divergence(V: np.ndarray, W: np.ndarray, H: np.ndarray) -> float:
     """Return D(V‖WH) / ΣV, at the best scale of WH."""
     fitted, mass = np.maximum(W.astype(float) @ H, 1e-30), V.sum(dtype=float)
     return float(kl_div(V, fitted * mass / fitted.sum()).sum() / mass)
-
-
-def objective(name: str, V: np.ndarray, W: np.ndarray, H: np.ndarray) -> float:
-    """Return what that algorithm minimises, from its factors alone."""
-    if name == "lnmf":
-        return divergence(V, W, H) + np.log(np.sqrt(np.mean(H**2)) / H.mean())
-    if name == "nsnmf":
-        return divergence(V, W, H)
-    return float(np.linalg.norm(V - W @ H) / np.linalg.norm(V))
 
 
 def kl(data_dir: Path | None, repeats: int, problems: Any = PROBLEMS) -> dict[str, Any]:
@@ -52,21 +41,20 @@ def kl(data_dir: Path | None, repeats: int, problems: Any = PROBLEMS) -> dict[st
 
 
 def baselines(data_dir: Path | None, repeats: int, problems: Any = PROBLEMS) -> dict[str, Any]:
-    """Race the published updates of lnmf, nsnmf, pnmf and seminmf, as 9258f53 runs them."""
+    """Race the default solvers against 1,000 updates of `solver: published`, in float32 too."""
     figures = {}
-    with tempfile.TemporaryDirectory() as folder, released.checkout("9258f53") as old:
-        for dataset, r in problems:
-            V, names = matrix(dataset, data_dir), ("lnmf", "nsnmf", "pnmf", "seminmf")
-            np.save(f"{folder}/images.npy", V.T)
-            settings = [{"algorithm": name, "r": r} for name in names]
-            times, _ = run_child(old, [(f"{folder}/images.npy", V.shape[1], settings)], folder)
-            for k, name in enumerate(names):
-                with np.load(f"{folder}/{k}.npz") as factors:
-                    target = objective(name, V, **factors)
-                figures[f"{name} {dataset} r={r}"] = _race(
-                    V, settings[k], target, times[k], repeats
-                )
+    for (dataset, r), name in product(problems, ("lnmf", "nsnmf", "pnmf")):
+        V, setting = matrix(dataset, data_dir), {"algorithm": name, "r": r}
+        with threadpool_limits(1):
+            started = time.perf_counter()
+            fit = factorize(V, name, r, solver="published", max_iter=1000, tol=0)
+            theirs = time.perf_counter() - started
+        figures[f"{name} {dataset} r={r}"] = _race(V, setting, _curve(fit)[-1], theirs, repeats)
     return figures
+
+
+def _curve(fit: Fit) -> np.ndarray:
+    return np.asarray(fit.objective if len(fit.objective) else fit.errors)
 
 
 def _race(
@@ -74,8 +62,7 @@ def _race(
 ) -> dict[str, Any]:
     """`ratio` is their time over ours to `target`, or 0 where our default fit stops above it."""
     with threadpool_limits(1):
-        fit = factorize(V, **setting)
-        curve = np.asarray(fit.objective if len(fit.objective) else fit.errors)
+        curve = _curve(factorize(V, **setting))
         needed = int(np.argmax(curve <= target)) + 1 if curve.min() <= target else None
         ours = seconds(lambda: factorize(V, **setting, max_iter=needed), repeats)
         whole = seconds(lambda: factorize(V, **setting), 1)

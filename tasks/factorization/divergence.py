@@ -1,7 +1,8 @@
 """Fits of the Kullback-Leibler divergence, D(V‖WH) = Σ V log(V / WH) − V + WH.
 
-One pass over V gives the multipliers of both factors. Updating both at once is expectation
-maximisation (Hofmann's PLSA), which has the fixed points of Lee and Seung's alternating rule.
+`fit_divergence` solves `loss: kl`. One pass over V gives the multipliers of both factors. Updating
+both at once is expectation maximisation (Hofmann's PLSA), which has the fixed points of Lee and
+Seung's alternating rule. `lnmf` and `nsnmf` build their own updates from the same passes.
 """
 
 from dataclasses import replace
@@ -12,15 +13,18 @@ import numpy as np
 from tasks.factorization.algebra import TINY, image_blocks, inner, row_norms, unit_codes
 from tasks.factorization.coordinate import Descent, Restraint, Sweeps
 from tasks.factorization.fit import Fit
-from tasks.factorization.multiplicative import Update, accelerated, cluster_start, unit_sums
-from tasks.factorization.stopping import Rule, Step
+from tasks.factorization.multiplicative import Update, cluster_start, unit_sums, with_momentum
+from tasks.factorization.stopping import Iterate, Rule
 from tasks.factorization.targets import Matrix
 
 RULE = Rule(max_iter=500, tol=4e-4)
 
-_SWEEPS, _THINNING = 12, 6  # The start sweeps so often, on one in so many pixels or images.
-_DAMPING, _RIDGE = 0.3, 0.04
-_LIFT = 0.01  # Times a component's mean, added to it: no multiplier can move a zero.
+# The start is a rough least-squares fit.
+_SWEEPS = 12  # Its sweeps of coordinate descent.
+_THINNING = 6  # They see one in this many of the pixels or of the images, whichever are more.
+_DAMPING = 0.3  # They begin at clusters, so they need less damping than from a random start.
+_RIDGE = 0.04  # It steadies the first solution on all of V, before negative entries are cut off.
+_LIFT = 0.01  # This share of a component's mean is added to it, as no update can move a zero.
 
 
 class Quotients(NamedTuple):
@@ -36,7 +40,7 @@ class Quotients(NamedTuple):
 def quotients(
     V: np.ndarray, Wt: np.ndarray, H: np.ndarray, mask: np.ndarray | None = None
 ) -> Quotients:
-    """Make that pass, a block of images at a time."""
+    """Make one pass over V, a block of images at a time."""
     basis, codes = np.zeros_like(Wt), np.empty_like(H)
     logs = excess = squares = 0.0
     for images in image_blocks(V.shape):
@@ -48,8 +52,18 @@ def quotients(
         Q += TINY
         logs += inner(block, np.log(Q, out=Q))
         fitted -= block
-        excess, squares = excess + float(fitted.sum()), squares + inner(fitted, fitted)
+        excess += float(fitted.sum())
+        squares += inner(fitted, fitted)
     return Quotients(basis, codes, logs, excess, squares)
+
+
+def updated_basis(V: np.ndarray, Wt: np.ndarray, H: np.ndarray) -> np.ndarray:
+    """Return Wt after Lee and Seung's update, W ← W ⊙ (V/WH)Hᵀ, with columns of W summing to 1."""
+    multiplier = np.zeros_like(Wt)
+    for images in image_blocks(V.shape):
+        fitted = H[:, images].T @ Wt
+        multiplier += H[:, images] @ np.divide(V.T[images], fitted, out=fitted)
+    return np.maximum(unit_sums(Wt * multiplier + TINY), TINY)
 
 
 def fit_divergence(
@@ -59,29 +73,24 @@ def fit_divergence(
     max_iter: int | None,
     tol: float | None,
     mask: np.ndarray | None = None,
-    theta: float = 0,
 ) -> Fit:
-    """Minimise D(V‖WSH) / ΣV over W, H ≥ 0, where columns of W sum to 1. Return W and SH.
+    """Minimise D(V‖WH) / ΣV over W, H ≥ 0.
 
-    S = (1 − θ)I + (θ/r)11ᵀ. V holds 0 where `mask` is True, and those entries are left out.
+    V holds 0 where `mask` is True, and those entries are left out.
     """
     mass, total = float(V.sum(axis=0).sum(dtype=np.float64)), inner(V, V)
 
     def update(Wt: np.ndarray, H: np.ndarray) -> Update:
         Wt = unit_sums(Wt)
-        SH = (1 - theta) * H + theta * H.mean(axis=0) if theta else H
-        found = quotients(V, Wt, SH, mask)
-        H = H * found.codes + TINY
-        if theta:  # A column of H sums to its image's sum, so S only adds a constant to it.
-            H *= ((SH * found.codes).sum(axis=0) + TINY) / H.sum(axis=0)
-        step = Step(Wt.T, SH, found.squares / total, (found.logs + found.excess) / mass)
-        return step, (unit_sums(Wt * found.basis + TINY), H)
+        found = quotients(V, Wt, H, mask)
+        fit = Iterate(Wt.T, H, found.squares / total, (found.logs + found.excess) / mass)
+        return fit, (unit_sums(Wt * found.basis + TINY), H * found.codes + TINY)
 
     filled = V
     if mask is not None:
         means = V.sum(axis=1) / np.maximum((~mask).sum(axis=1, dtype=np.float32), 1)
         filled = np.where(mask, means[:, None], V)
-    fit = RULE.run(accelerated(update, *_squared_start(filled, r, rng)), max_iter, tol)
+    fit = RULE.run(with_momentum(update, *_squared_start(filled, r, rng)), max_iter, tol)
     W, H = unit_codes(fit.W, fit.H)
     return replace(fit, W=W, H=H)
 
@@ -101,9 +110,14 @@ def _squared_start(V: np.ndarray, r: int, rng: np.random.Generator) -> list[np.n
     for _ in range(_SWEEPS):
         sweeps.step(sample)
 
-    wide, small = (V.T, sweeps.H / row_norms(sweeps.H)) if tall else (V, sweeps.Wt)
-    B, G, free = small @ wide, small @ small.T, Restraint(damping=0.0, floor=1e-6)
+    # The sample gave the factor of V's shorter side. Solve for the other, and then refine both.
+    if tall:
+        wide, small = V.T, sweeps.H / row_norms(sweeps.H)
+    else:
+        wide, small = V, sweeps.Wt
+    B, G = small @ wide, small @ small.T
     large = np.maximum(np.linalg.inv(G + _RIDGE * np.eye(r, dtype=np.float32)) @ B, 0)
+    free = Restraint(damping=0.0, floor=1e-6)
     Descent(r, longer, None, passes=3).sweep(large, B, G, free)
     Descent(r, len(wide), None, passes=3).sweep(small, large @ wide.T, large @ large.T, free)
     Wt, H = (large, small) if tall else (small, large)

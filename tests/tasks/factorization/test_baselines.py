@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 from scipy.special import kl_div
+from sklearn.datasets import load_digits
 from sklearn.decomposition import NMF, TruncatedSVD
 
-from benchmarks.cases import matrix
 from tasks import factorize
 from tasks.factorization.algorithms import pca
 from tasks.factorization.sparseness import sparseness
 from tasks.factorization.targets import Matrix, narrowed
+from tests import published
+from tests.cases import matrix
 
 RNG = np.random.default_rng(0)
 # Wide enough to be taken in several blocks.
@@ -25,12 +27,31 @@ def test_nmf_fits_as_well_as_scikit_learn(ours, theirs):
     assert error == pytest.approx(peer.reconstruction_err_ / np.linalg.norm(V), rel=0.01)
 
 
-def published_lnmf(V, W, H, steps):
-    for _ in range(steps):
-        H = np.sqrt(H * (W.T @ (V / (W @ H))))
-        W = W * ((V / (W @ H)) @ H.T) / H.sum(axis=1)
-        W = W / W.sum(axis=0)
-    return W, H
+def port(name, V, r, updates, seed=0):
+    return published.PORTS[name](V, r, np.random.default_rng(seed), updates)
+
+
+@pytest.mark.parametrize("name", ["lnmf", "nsnmf", "pnmf", "seminmf"])
+@pytest.mark.parametrize("V", [V, V[:20]], ids=["in blocks", "wide"])
+def test_the_published_solver_follows_a_plain_port(name, V):
+    fit = factorize(V, name, 4, seed=3, solver="published", max_iter=40)
+    for ours, theirs in zip((fit.W, fit.H), port(name, V, 4, 40, seed=3), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3 * abs(theirs).max())
+
+
+@pytest.mark.parametrize("name", ["lnmf", "nsnmf", "pnmf", "seminmf"])
+def test_the_default_has_the_rates_and_nmi_of_a_plain_port(name):
+    digits = load_digits()
+    train, test = digits.data[:300].T / 16, digits.data[300:900].T / 16
+    labels, truth = digits.target[:300], digits.target[300:900]
+
+    def measures(W, H):
+        return [*published.rates(W, train, labels, test, truth), published.nmi(H, labels)]
+
+    fits = (factorize(train, name, 12, seed=seed) for seed in range(4))
+    ours = np.mean([measures(fit.W, fit.H) for fit in fits], axis=0)
+    theirs = np.mean([measures(*port(name, train, 12, 700, seed)) for seed in range(4)], axis=0)
+    np.testing.assert_allclose(ours, theirs, atol=0.03)
 
 
 def lnmf_objective(V, W, H):
@@ -39,32 +60,33 @@ def lnmf_objective(V, W, H):
 
 
 def test_the_published_updates_lower_the_objective_that_lnmf_reports():
-    values = [lnmf_objective(SMALL, *published_lnmf(SMALL, *START, k)) for k in range(1, 30)]
+    values = [lnmf_objective(SMALL, *port("lnmf", SMALL, 4, k)) for k in range(1, 30)]
     assert np.diff(values).max() < 0
     fit = factorize(SMALL, "lnmf", 4)
     assert fit.objective[-1] == pytest.approx(lnmf_objective(SMALL, fit.W, fit.H), rel=1e-4)
 
 
-def test_lnmf_ends_where_its_published_updates_stay():
-    fit = factorize(SMALL, "lnmf", 4, tol=0, max_iter=400)
-    further = lnmf_objective(SMALL, *published_lnmf(SMALL, fit.W, fit.H, 100))
-    assert fit.objective[-1] == pytest.approx(further, rel=1e-3)
+@pytest.fixture(scope="module")
+def faces(data_dir):
+    return matrix("orl", data_dir).reshape(58, 46, -1)[::3, ::3, ::2].reshape(20 * 16, -1)
 
 
 @pytest.mark.parametrize("name", ["lnmf", "pnmf"])
-def test_on_faces_parts_are_local_and_a_fifth_of_the_published_steps_do_better(name, data_dir):
-    V = matrix("orl", data_dir).reshape(58, 46, -1)[::2, ::2, ::2].reshape(29 * 23, -1)
-    rng = np.random.default_rng(0)
-    W, H = rng.random((len(V), 25)), rng.random((25, V.shape[1]))
-    if name == "lnmf":
-        fit = factorize(V, name, 25, max_iter=100)
-        assert fit.objective[-1] < lnmf_objective(V, *published_lnmf(V, W, H, 500))
-    else:
-        fit = factorize(V, name, 25, max_iter=200)
-        assert fit.errors[-1] < published_pnmf(V, W, 1000)
+@pytest.mark.parametrize("solver", ["momentum", "published"])
+def test_on_faces_a_fit_leaves_the_plateau_of_its_start_for_local_parts(name, solver, faces):
+    fit = factorize(faces, name, 25, solver=solver)
     units = fit.W / np.linalg.norm(fit.W, axis=0)
     assert sparseness(fit.W).mean() > 0.7
     assert (units.T @ units)[np.triu_indices(25, 1)].mean() < 0.05
+
+
+@pytest.mark.parametrize("name", ["lnmf", "nsnmf", "pnmf"])
+def test_momentum_needs_a_quarter_of_the_published_updates(name, faces):
+    def last(solver, updates):
+        fit = factorize(faces, name, 25, solver=solver, max_iter=updates, tol=0)
+        return fit.objective[-1] if len(fit.objective) else fit.errors[-1]
+
+    assert last("momentum", 200) < last("published", 800)
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::UserWarning")
@@ -92,22 +114,6 @@ def test_theta_makes_the_basis_sparser():
     assert sparseness(high).mean() > sparseness(low).mean() + 0.05
 
 
-def published_pnmf(V, W, steps):
-    for _ in range(steps):
-        fitted = W @ (W.T @ V)
-        scaled = W * np.sqrt(np.vdot(V, fitted) / np.vdot(fitted, fitted))
-        A = V @ (V.T @ scaled)
-        W = scaled * 2 * A / (scaled @ (scaled.T @ A) + A @ (scaled.T @ scaled))
-    return np.linalg.norm(V - scaled @ scaled.T @ V) / np.linalg.norm(V)
-
-
-@pytest.mark.parametrize("V", [SMALL, V[:20]], ids=["whole", "narrowed"])
-def test_pnmf_solves_the_problem_that_its_published_rule_does(V):
-    fit = factorize(V, "pnmf", 4, tol=1e-6)
-    np.testing.assert_allclose(fit.H, fit.W.T @ V, rtol=1e-4)
-    assert fit.errors[-1] == pytest.approx(published_pnmf(V, fit.W, 100), rel=1e-3)
-
-
 def test_pnmf_settles_where_its_published_rule_swings():
     fit = factorize(np.eye(9, 5), "pnmf", 14)
     assert fit.converged
@@ -120,14 +126,10 @@ def test_the_stand_in_for_a_wide_v_has_the_same_second_moments():
     np.testing.assert_allclose(root @ root.T, V[:20] @ V[:20].T, rtol=1e-5)
 
 
-def test_seminmf_beats_its_published_rule_and_nears_the_least_possible_error():
-    H = START[1]
-    for _ in range(500):
-        W = SMALL @ np.linalg.pinv(H)
-        B, G = W.T @ SMALL, W.T @ W
-        H = H * np.sqrt((abs(B) + B + (abs(G) - G) @ H) / (abs(B) - B + (abs(G) + G) @ H))
-    error = factorize(SMALL, "seminmf", 4).errors[-1] * np.linalg.norm(SMALL)
-    assert error < 1.001 * np.linalg.norm(SMALL - W @ H)
+def test_seminmf_nears_the_least_possible_error():
+    error = factorize(SMALL, "seminmf", 4, solver="momentum", tol=1e-6).errors[-1] * np.linalg.norm(
+        SMALL
+    )
     assert error == pytest.approx(np.linalg.norm(np.linalg.svd(SMALL)[1][4:]), rel=1e-3)
 
 

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import kl_div
 from sklearn.decomposition import NMF
 
-from benchmarks.cases import matrix
 from tasks.factorization.divergence import fit_divergence
+from tests.cases import matrix
 
 RNG = np.random.default_rng(0)
 CLEAN = np.float32(RNG.random((300, 4)) ** 3 @ RNG.random((4, 700)) ** 3 / 3)
