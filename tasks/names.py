@@ -34,7 +34,14 @@ USUAL = {
     "projection": "orthogonal",
     "train_occlusion": CLEAN,
 }
-"""The values of axes that go without saying."""
+"""The values of axes that go without saying. Read them with `usual`."""
+_OWN_SOLVERS = {
+    "gnmf": "published",
+    "seminmf": "published",
+    "lnmf": "momentum",
+    "nsnmf": "momentum",
+    "pnmf": "momentum",
+}
 
 LEADING = ("trial", "status", "stage", "dataset", "algorithm", "solver", "r", "s_w", "s_h", "seed")
 MEASURED = ("error", "fit_seconds", "seconds", "iterations", "converged")
@@ -96,11 +103,18 @@ def condition(test_set: str, occlusion: str) -> str:
     return test_set if occlusion == CLEAN else f"{test_set}-{occlusion}"
 
 
+def usual(axis: str, algorithm: object = None) -> object:
+    """Return the value of an axis that goes without saying. The solver depends on the algorithm."""
+    if axis == "solver" and algorithm in _OWN_SOLVERS:
+        return _OWN_SOLVERS[str(algorithm)]
+    return USUAL.get(axis)
+
+
 def describe(axes: Mapping[str, object], digits: int = 4) -> str:
     """Put a setting into words, as in `orl nmfsc r=50`. Unset and usual values are left out."""
     words = []
     for axis, value in axes.items():
-        if value is not None and value != USUAL.get(axis):
+        if value is not None and value != usual(axis, axes.get("algorithm")):
             text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
             words.append(text if axis in ("dataset", "algorithm") else f"{axis}={text}")
     return " ".join(words)

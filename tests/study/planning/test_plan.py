@@ -7,8 +7,10 @@ import study
 from study.config.loading import load
 from study.planning.plan import expand
 from study.planning.sampler import Sampler
+from tasks import names
 from tasks.data import sources
 from tasks.errors import InputError
+from tasks.methods import catalogue
 
 LOSSES = """
 import numpy as np
@@ -121,3 +123,9 @@ def test_a_method_that_sees_no_labels_is_the_baseline_at_every_share(plugin):
 def test_a_mistake_is_named_before_anything_runs(config, message):
     with pytest.raises(InputError, match=message):
         load(config)
+
+
+@pytest.mark.parametrize("algorithm", catalogue.algorithms())
+def test_a_settings_name_leaves_out_the_algorithms_default_solver(algorithm):
+    (point,) = planned(algorithm=algorithm).grid
+    assert "solver" not in names.describe(point)
