@@ -1,0 +1,403 @@
+"""How a study's measure depends on its parameters: the *landscape* around one method.
+
+A landscape has a value for each setting that was tried, by a grid or by a search. From those it
+tells how much each parameter matters, and what happens when one parameter moves while the others
+stay at the best setting.
+"""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from math import prod
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from study.results.winner import Ranked, scoring_axes
+from study.tracking.records import Record
+from tasks import names
+
+if TYPE_CHECKING:
+    import optuna
+
+    from study.results.results import Results
+
+_DECADES = 100  # Values whose largest is so many times their smallest go on a logarithmic scale.
+_STEPS = 25  # A searched parameter is estimated at so many values.
+_MOST_MODELLED = 150  # settings; the time to fit a Gaussian process grows with their cube
+_ENOUGH_FOR_A_FOREST = 50  # settings of a grid
+_DRAWS = 120  # settings of the other parameters, over which one parameter's effect is averaged
+_NO_VARIANCE = 1e-18  # Less than this is rounding error.
+
+Parameters = Mapping[str, Any]
+
+
+class Point(NamedTuple):
+    """A setting that was tried. For each seed, `values` has its value and `trials` its trial."""
+
+    setting: Parameters
+    values: dict[int, float]
+    trials: dict[int, str]
+    searched: bool
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.values.values())
+
+
+class Axis(NamedTuple):
+    """A parameter that varies. `levels` are its values in order, with None for "unset"."""
+
+    name: str
+    levels: list[Any]
+    searched: bool
+    log: bool
+
+    @property
+    def numeric(self) -> bool:
+        """Whether all its values are numbers, and none is a word or unset."""
+        return all(map(is_number, self.levels))
+
+    @property
+    def continuous(self) -> bool:
+        """Whether a search was free to try any number between its ends."""
+        return self.searched and self.numeric
+
+    def steps(self) -> list[Any]:
+        """Return the values at which to draw it."""
+        if not self.continuous:
+            return self.levels
+        space = np.geomspace if self.log else np.linspace
+        steps = space(self.levels[0], self.levels[-1], _STEPS)
+        whole = all(isinstance(level, int) for level in self.levels)
+        return np.unique(steps.round().astype(int) if whole else steps).tolist()
+
+    def encode(self, values: Sequence[Any]) -> np.ndarray:
+        """Return numbers from 0 to 1 for a model: one column, or one for each word.
+
+        The levels of a grid are spaced evenly, because the user chose them as equal steps.
+        """
+        if self.continuous:
+            scale = np.log if self.log else np.asarray
+            low, high = scale(self.levels[0]), scale(self.levels[-1])
+            return ((scale(values) - low) / (high - low))[:, None]
+        place = {level: index for index, level in enumerate(self.levels)}
+        places = np.array([place[value] for value in values])
+        if self.numeric:
+            return places[:, None] / (len(self.levels) - 1)
+        return np.eye(len(self.levels))[places]
+
+
+class Slice(NamedTuple):
+    """Some values of one parameter, and at each of them the measure for each seed."""
+
+    levels: list[Any]
+    values: list[list[float]]
+    estimated: bool = False
+
+
+class Landscape:
+    """The value of one metric at each setting of one problem.
+
+    Attributes
+    ----------
+    points
+        The settings that were tried.
+    best
+        The setting of the method that the landscape was made for.
+    metric
+        What the values are.
+    axes
+        The parameters that vary, by name.
+    """
+
+    def __init__(
+        self,
+        points: Sequence[Point],
+        best: Parameters,
+        metric: names.Metric,
+        ranges: Mapping[str, bool],
+    ) -> None:
+        """`ranges` says of each searched parameter whether it is on a logarithmic scale."""
+        self.points, self.best, self.metric, self._ranges = points, best, metric, ranges
+        self.searched = any(point.searched for point in points)
+        self._parts: dict[str, Self] = {}
+        self.axes: dict[str, Axis] = {}
+        for name in dict.fromkeys(name for point in points for name in point.setting):
+            levels = in_order(point.setting.get(name) for point in points)
+            if len(levels) > 1:
+                self.axes[name] = self._axis(name, levels)
+
+    @classmethod
+    def around(
+        cls, results: "Results", method: Ranked, trials: Iterable[str], distance: str | None = None
+    ) -> Self:
+        """Return the landscape of one problem's `trials`, under a method's condition and distance.
+
+        The values of searches are those that they steered by, on validation images. A grid has
+        only test values, so those are used for all trials if a grid varies anything too.
+        """
+        launch, anchor = results.launch, results.records[method.trial]
+        metric = names.Metric(
+            names.TEST, method.measure, method.condition, distance or method.distance
+        )
+        others = scoring_axes(launch) - set(launch.scoring.get(metric.distance, {}).values())
+        ignored = {"dataset", "seed", *names.PROBLEM_AXES, *others}
+
+        def setting(record: Record) -> Parameters:
+            axes = record.axes.items()
+            return {axis: v for axis, v in axes if v is not None and axis not in ignored}
+
+        # A refit tries nothing new, and a control is another question.
+        tried = [results.records[trial] for trial in trials]
+        tried = [
+            r for r in tried if r.stage != names.BEST and _is_control(r) <= _is_control(anchor)
+        ]
+        grid = [setting(record) for record in tried if record.stage == names.GRID]
+        steps = [record for record in tried if record.stage == names.SEARCH]
+        # One setting for each algorithm is a set of baselines, and not a grid.
+        tuned = len(set(map(_key, grid))) > len({own["algorithm"] for own in grid})
+        if steps and not tuned:
+            tried = steps
+            occlusion = launch.conditions[metric.condition].occlusion
+            if occlusion != names.TRAIN:
+                metric = metric._replace(side=names.VALIDATION, condition=occlusion)
+
+        points: dict[frozenset, Point] = {}
+        for record in tried:
+            if metric.name in record.metrics:
+                own, seed = setting(record), record.axes["seed"]
+                point = points.setdefault(_key(own), Point(own, {}, {}, bool(record.cell)))
+                point.values.setdefault(seed, record.metrics[metric.name])
+                point.trials.setdefault(seed, record.id)
+        ranges = {
+            axis: str(span).endswith("(log)")
+            for cell in dict.fromkeys(record.cell for record in steps)
+            for axis, span in launch.cells.get(cell or "", {}).items()
+        }
+        return cls(list(points.values()), setting(anchor), metric, ranges)
+
+    def branch(self) -> Self:
+        """Return the points that have the same parameters as the best: those of its algorithm."""
+        if (parent := self._parent()) is None:
+            return self
+        return self.within(parent).branch()
+
+    def within(self, name: str) -> Self:
+        """Return the points that agree with the best setting in one parameter."""
+        if name not in self._parts:
+            own = (p for p in self.points if p.setting.get(name) == self.best.get(name))
+            self._parts[name] = self._part(own)  # It is kept for its model.
+        return self._parts[name]
+
+    def slice(self, name: str) -> "Slice":
+        """Return the values along one parameter, with the others held at the best setting."""
+        if (parent := self._parent()) == name:  # Its other values have other parameters.
+            groups = ([self.points[place] for place in places] for places in self._groups(name))
+            points = [max(group, key=self.merit) for group in groups]
+        elif parent:
+            return self.within(parent).slice(name)
+        else:
+            points = self.held([name])
+            axis = self.axes.get(name)
+            if axis and self.searched and len(points) < (3 if axis.continuous else 2):
+                estimates = self.estimate({name: axis.steps()})
+                return Slice(axis.steps(), [[value] for value in estimates], estimated=True)
+        return Slice([p.setting.get(name) for p in points], [[*p.values.values()] for p in points])
+
+    def merit(self, point: Point) -> float:
+        """Return a point's value, with the sign that makes more better."""
+        return names.merit(self.metric.measure, point.mean)
+
+    def held(self, moving: Collection[str]) -> list[Point]:
+        """Return the points that differ from the best setting only in the `moving` parameters."""
+        fixed = [name for name in self.axes if name not in moving]
+        return [p for p in self.points if all(p.setting.get(a) == self.best.get(a) for a in fixed)]
+
+    def estimate(self, moving: Mapping[str, Sequence[Any]]) -> np.ndarray:
+        """Estimate the value at each combination of some values, with the rest as in `best`.
+
+        A search moves all its parameters at once, so no two of its trials differ in only one. The
+        estimate is a Gaussian process through all the points. It has a dimension for each
+        parameter in `moving`.
+        """
+        changes = (dict(zip(moving, values, strict=True)) for values in product(*moving.values()))
+        estimates = self._predict(self._encode([{**self.best, **change} for change in changes]))
+        return estimates.reshape([len(steps) for steps in moving.values()])
+
+    def importance(self) -> dict[str, float]:
+        """Return each varied parameter's share of the variance, greatest first.
+
+        The shares add up to 1, unless all the values are equal. Then they are 0.
+        """
+        variances = self._variances(self._without_seeds())
+        total = sum(variances.values())
+        shares = {name: float(variances[name] / total) if total else 0.0 for name in self.axes}
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+    def optuna(self, name: str) -> "optuna.Study":
+        """Return an Optuna study that has a trial for each setting and seed."""
+        from study.planning.importance import as_study  # A grid alone never imports Optuna.
+
+        has = {(p.setting["algorithm"], axis) for p in self.points for axis in p.setting}
+        points, values, notes = [], [], []
+        for point in self.points:
+            own = [axis for axis in self.axes if (point.setting["algorithm"], axis) in has]
+            for seed, value in point.values.items():
+                points.append({axis: point.setting.get(axis) for axis in own})
+                values.append(value)
+                notes.append({"trial": point.trials[seed], "seed": seed})
+        maximize = names.merit(self.metric.measure, 1) > 0
+        log = [axis.name for axis in self.axes.values() if axis.log]
+        return as_study(points, values, name=name, maximize=maximize, logarithmic=log, notes=notes)
+
+    def _part(self, points: Iterable[Point]) -> Self:
+        return type(self)(list(points), self.best, self.metric, self._ranges)
+
+    def _axis(self, name: str, levels: list[Any]) -> Axis:
+        numbers = list(filter(is_number, levels))
+        searched = self.searched and name in self._ranges
+        positive = bool(numbers) and numbers[0] > 0
+        log = positive and (
+            self._ranges[name] if searched else numbers[-1] >= _DECADES * numbers[0]
+        )
+        return Axis(name, levels, searched, log)
+
+    def _encode(self, settings: Sequence[Parameters]) -> np.ndarray:
+        columns = (axis.encode([s.get(name) for s in settings]) for name, axis in self.axes.items())
+        return np.hstack(list(columns))
+
+    def _without_seeds(self) -> np.ndarray:
+        """Return each point's value, after taking away how much easier each seed's images were."""
+        by_seed: dict[int, list[float]] = {}
+        for point in self.points:
+            for seed, value in point.values.items():
+                by_seed.setdefault(seed, []).append(value)
+        level = {seed: fmean(values) for seed, values in by_seed.items()}
+        usual = fmean(level.values()) if level else 0
+        return np.array([p.mean - fmean(level[s] for s in p.values) + usual for p in self.points])
+
+    @cached_property
+    def _model(self) -> Any:
+        from sklearn.gaussian_process import GaussianProcessRegressor, kernels  # slow to import
+
+        x, y = self._encode([point.setting for point in self.points]), self._without_seeds()
+        kept = _spread_out(x, int(np.argmax([self.merit(point) for point in self.points])))
+        # Lengths are in units of a parameter's whole range, and noise in those of the variance.
+        shape = kernels.Matern(np.full(x.shape[1], 0.5), (0.15, 100), nu=2.5)
+        kernel = kernels.ConstantKernel(1, (0.1, 100)) * shape + kernels.WhiteKernel(
+            0.05, (1e-4, 1)
+        )
+        with warnings.catch_warnings(action="ignore"):  # An idle parameter reaches its bound.
+            return GaussianProcessRegressor(kernel, normalize_y=True).fit(x[kept], y[kept])
+
+    def _parent(self) -> str | None:
+        """Return a parameter whose value decides which other parameters there are, if any does."""
+        if "algorithm" in self.axes:
+            return "algorithm"
+        optional = [axis.name for axis in self.axes.values() if None in axis.levels]
+        words = [
+            name for name, axis in self.axes.items() if isinstance(axis.levels[-1], str | bool)
+        ]
+        for word, other in product(words, optional):
+            cases = {(point.setting.get(word), other in point.setting) for point in self.points}
+            if word != other and len(cases) == len(self.axes[word].levels):
+                return word
+        return None
+
+    def _variances(self, values: np.ndarray) -> Counter[str]:
+        """Return the variance of the points' values that each parameter causes by itself."""
+        found = Counter[str]()
+        if not self.axes or values.var() < _NO_VARIANCE:
+            return found
+        if parent := self._parent():
+            # Each of its values counts equally, however many settings were tried with it.
+            groups = self._groups(parent)
+            for places in groups:
+                own = self._part(self.points[place] for place in places)._variances(values[places])
+                found.update({name: variance / len(groups) for name, variance in own.items()})
+            found.update({parent: _between(values, groups)})
+        elif len(self.points) == prod(len(axis.levels) for axis in self.axes.values()):
+            # Every combination was tried, so the analysis of variance is exact and needs no model.
+            found.update({name: _between(values, self._groups(name)) for name in self.axes})
+        elif self.searched or len(self.points) < _ENOUGH_FOR_A_FOREST:
+            # Optuna's random forest needs many points, spread evenly, and a search crowds its
+            # points around the best. On searches of 12 to 50 trials of known functions, the
+            # forest's shares were off by 0.12 on average, and the Gaussian process's by 0.02.
+            found.update({name: self._estimated_variance(name) for name in self.axes})
+        else:
+            found.update({name: share * values.var() for name, share in self._fanova(values)})
+        return found
+
+    def _estimated_variance(self, name: str) -> float:
+        """Return the variance along one parameter of the estimate, averaged over the others."""
+        rng, steps = np.random.default_rng(0), self.axes[name].steps()
+        columns = []
+        for axis in self.axes.values():
+            encoded = axis.encode(axis.steps())
+            if axis.name == name:
+                columns.append(np.repeat(encoded, _DRAWS, axis=0))
+            else:
+                drawn = rng.permutation(_DRAWS) * len(encoded) // _DRAWS
+                columns.append(np.tile(encoded[drawn], (len(steps), 1)))
+        estimates = self._predict(np.hstack(columns)).reshape(len(steps), _DRAWS)
+        return float(estimates.mean(axis=1).var())
+
+    def _predict(self, encoded: np.ndarray) -> np.ndarray:
+        """Far from all the points a model can say anything, so keep it within what was measured."""
+        values = [point.mean for point in self.points]
+        return self._model.predict(encoded).clip(min(values), max(values))
+
+    def _groups(self, name: str) -> list[list[int]]:
+        """Return the places of the points that have each value of a parameter."""
+        groups: dict[Any, list[int]] = {}
+        for place, point in enumerate(self.points):
+            groups.setdefault(point.setting.get(name), []).append(place)
+        return list(groups.values())
+
+    def _fanova(self, values: np.ndarray) -> Iterable[tuple[str, float]]:
+        """Ask Optuna. It ignores logarithmic scales, so it gets numbers that are already scaled."""
+        from study.planning.importance import fanova
+
+        columns = []
+        for name, axis in self.axes.items():
+            own = [point.setting.get(name) for point in self.points]
+            columns.append(axis.encode(own)[:, 0].tolist() if axis.numeric else list(map(str, own)))
+        points = [dict(zip(self.axes, row, strict=True)) for row in zip(*columns, strict=True)]
+        return fanova(points, values.tolist()).items()
+
+
+def _is_control(record: Record) -> bool:
+    return record.axes["algorithm"] in names.CONTROLS or record.axes.get("loss") == "masked"
+
+
+def _spread_out(x: np.ndarray, first: int) -> list[int]:
+    """Choose the rows to model. After the `first`, each is the farthest from those before it."""
+    kept, gaps = [first], np.full(len(x), np.inf)
+    while len(kept) < min(len(x), _MOST_MODELLED):
+        gaps = np.minimum(gaps, np.square(x - x[kept[-1]]).sum(axis=1))
+        kept.append(int(gaps.argmax()))
+    return kept
+
+
+def _between(values: np.ndarray, groups: list[list[int]]) -> float:
+    """Return the variance of the groups' means."""
+    variance = float(np.var([values[places].mean() for places in groups]))
+    return variance if variance > _NO_VARIANCE else 0.0
+
+
+def _key(setting: Parameters) -> frozenset:
+    return frozenset(setting.items())
+
+
+def in_order(values: Iterable[Any]) -> list[Any]:
+    """Return the distinct values: "unset", then words as they came, then numbers from the least."""
+    distinct = sorted(dict.fromkeys(values), key=lambda value: value is not None)
+    return sorted(distinct, key=lambda value: value if is_number(value) else -np.inf)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
