@@ -22,7 +22,7 @@ import psutil
 from benchmarks import commands, overhead, released
 from study.system.packages import ROOT
 from study.tracking import database
-from study.tracking.ui import HOST, serve
+from study.tracking.server import HOST, serve
 
 ROUND_TRIP_SECONDS = 0.02
 

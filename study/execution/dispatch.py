@@ -20,6 +20,7 @@ import numpy as np
 
 from study.execution.worker import Output, Task, overtime
 from study.planning.schedule import Schedule
+from tasks import names
 from tasks.data.dataset import Dataset
 from tasks.trial import artifacts
 from tasks.trial.artifacts import FitSummary, Score
@@ -49,6 +50,10 @@ class _OpenTrial:
         The steps that it computes itself, each with its parts. A part is None until it is known.
     running
         How many of its tasks the workers have now.
+    test_seconds
+        For each distance, the time that it took to label the test images.
+    reused
+        The distances for which another trial did some of that work.
     """
 
     trial: Trial
@@ -58,6 +63,8 @@ class _OpenTrial:
     running: int = 0
     seconds: float = 0.0
     scoring_seconds: float = 0.0
+    test_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    reused: set[str] = field(default_factory=set)
     node: str | None = None
     failure: Failure | None = None
 
@@ -162,6 +169,8 @@ class Dispatcher:
         finished = [fit] if output.summary else []
         for (part, score), seconds in zip(found.items(), output.seconds, strict=True):
             queue.left[part.score.distance] -= 1
+            if part.score.side == names.TEST:
+                state.test_seconds[part.score.distance] += seconds
             key = state.trial.dataset, part.score.distance
             self._paces[key] = (self._paces.get(key, seconds) + seconds) / 2
             state.owned[part.score.id][part] = score
@@ -203,8 +212,10 @@ class Dispatcher:
         left: defaultdict[_OpenTrial, float] = defaultdict(float)
         for queue in self._queues:
             left[queue.owner] += math.inf if queue.fit else self._seconds(queue)
-        begun = (state for state in self._open.values() if state.seconds)
-        done = sum(state.trial.cost * state.seconds / (state.seconds + left[state]) for state in begun)
+        done = 0.0
+        for state in self._open.values():
+            if state.seconds:
+                done += state.trial.cost * state.seconds / (state.seconds + left[state])
         return self.schedule.work_left - done
 
     def _begin(self, trial: Trial) -> None:
@@ -225,11 +236,15 @@ class Dispatcher:
                 continue
             if step.id in self._owners:
                 self._waiters[step.id].add(state)
+                state.reused.add(step.distance)
                 continue
             parts = {p: self._cache.part(p) for p in step.parts(self._datasets[trial.dataset])}
             if score := _joined(parts) or self._cache.score(trial, step):
                 state.scores[step.id] = score
+                state.reused.add(step.distance)
             else:
+                if any(parts.values()):
+                    state.reused.add(step.distance)
                 state.owned[step.id], self._owners[step.id] = parts, state
                 missing[step.reads_fit] += [part for part in parts if parts[part] is None]
         factors = self._factors(fit) if state.summary and missing[True] else {}
@@ -293,13 +308,16 @@ class Dispatcher:
     def _end_if_over(self, state: _OpenTrial) -> None:
         """End a trial that is complete or has failed, unless a worker still has a task of it."""
         trial = state.trial
-        whole = state.summary and not state.owned and all(s.id in state.scores for s in trial.scores)
+        scored = all(step.id in state.scores for step in trial.scores)
+        whole = scored and state.summary and not state.owned
         if trial.id not in self._open or state.running or not (whole or state.failure):
             return
         del self._open[trial.id]
         self._hand_on(state, list(state.owned))
         self._steps_ended += trial.step_count
         seconds = {"seconds": state.seconds, "recognition_seconds": state.scoring_seconds}
+        for distance in state.test_seconds.keys() - state.reused:
+            seconds[f"recognition_seconds/{distance}"] = state.test_seconds[distance]
         node, dataset = state.node or socket.gethostname(), self._datasets[trial.dataset]
         self.ended.append(
             conclude(trial, dataset, state.summary, state.scores, state.failure, seconds, node)

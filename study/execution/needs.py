@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from study.config.schema import Choose, Range
 from study.planning.plan import Plan, Point
@@ -48,34 +47,33 @@ def worker_needs(plan: Plan, datasets: Mapping[str, Dataset]) -> Needs:
     """Return the config's `resources`. With `device: cuda`, the default is one GPU for each."""
     given = plan.config.settings.resources
     points = [*plan.grid, *(cell.axes for cell in plan.cells)]
-    on_gpu = any("cuda" in _options(point.get("device")) for point in points)
+    on_gpu = any(point.get("device") == "cuda" for point in points)
     if on_gpu and given.gpus == 0:
         raise InputError("device cuda needs a GPU, but resources.gpus is 0; leave that key out")
     gpus = given.gpus or (1 if on_gpu else 0)
-    return Needs(given.cpus or 1, gpus, _largest_fits(points, datasets, plan.first_seed))
+    return Needs(given.cpus or 1, gpus, _largest_fits(plan, points, datasets))
 
 
 def _largest_fits(
-    points: list[Point], datasets: Mapping[str, Dataset], seed: int
+    plan: Plan, points: list[Point], datasets: Mapping[str, Dataset]
 ) -> tuple[tuple[str, tuple[int, int], int], ...]:
     ranks: dict[tuple[str, str, int | None], int] = {}
     for point in points:
-        if point["algorithm"] not in devices.ALGORITHMS:
-            continue  # A plugin may mean something else by `device`.
-        for device in filter(devices.uses_torch, _options(point.get("device"))):
-            key = device, point["dataset"], point.get("classes")
-            ranks[key] = max(ranks.get(key, 1), *map(int, _options(point["r"])))
+        device = point.get("device")
+        # A plugin may mean something else by `device`.
+        if devices.uses_torch(device) and point["algorithm"] in devices.ALGORITHMS:
+            key = str(device), point["dataset"], point.get("classes")
+            ranks[key] = max(ranks.get(key, 1), _greatest(point["r"]))
 
     fits = []
     for (device, name, classes), r in ranks.items():
         dataset = datasets[name]
-        images = len(dataset.split(seed, classes).train)
+        images = len(dataset.split(plan.seeds(name)[0], classes).train)
         fits.append((device, (math.prod(dataset.shape), images), r))
     return tuple(fits)
 
 
-def _options(value: Any) -> tuple[Any, ...]:
-    """Return the values that an axis may take. A range stands for its upper end."""
-    if isinstance(value, Choose):
-        return value.choose
-    return (value.high if isinstance(value, Range) else value,)
+def _greatest(r: int | Range | Choose) -> int:
+    if isinstance(r, Choose):
+        return max(r.choose)
+    return int(r.high) if isinstance(r, Range) else r

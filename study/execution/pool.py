@@ -53,9 +53,6 @@ class Placement:
     address: str | None
 
 
-Resources = Placement
-
-
 @contextmanager
 def open_pool(
     plan: Plan,

@@ -85,14 +85,14 @@ def execute(
         opening = connect(to.out, to.uri, create=True, announce=watcher.announce)
         connection = connected.enter_context(opening)
         store = open_study(connection, name)
-        writer = connected.enter_context(Writer(store, launch, to.upload))
+        writer = connected.enter_context(Writer(store, launch, plan, to.upload))
         finished = {id: r.metrics for id, r in writer.records.items() if not r.cause}
         schedule = Schedule(plan, design, finished)
         writer.adopt(launch.grid)
         _note_searches(schedule, writer)
         stored_fits = sum(map(writer.cache.has_fit, schedule.fits))
         why = _why_nothing_is_reused(store, launch) if not (schedule.reused or stored_fits) else ""
-        writer.begin(plan, design.datasets)
+        writer.begin(design.datasets)
         watcher.begun(schedule, stored_fits)
         if why:
             watcher.announce(why)
@@ -111,9 +111,6 @@ def execute(
         if to.upload:
             writer.upload_factors(results.table["trial"])
         return results
-
-
-run = execute
 
 
 def rehearse(plan: Plan, design: Design, to: Destination, watcher: Watcher) -> None:
@@ -146,9 +143,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     try:
         held = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
-        raise InputError(
-            f"this study is already running in {folder}; wait for it to end"
-        ) from None
+        raise InputError(f"this study is already running in {folder}; wait for it to end") from None
     with held:
         yield
 

@@ -12,6 +12,7 @@ LANDMARK = "study/system/packages.py"
 
 
 def main() -> None:
+    """Import our own `study`, leave `sys.path` as it was, and hand over to its command line."""
     path = list(sys.path)
     ours = [folder for folder in path if isfile(join(folder, LANDMARK))]  # noqa: PTH113, PTH118
     sys.path[:0] = ours[:1]

@@ -34,7 +34,10 @@ def check() -> None:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Put off an interrupt until the outermost block ends or calls `check`, but not a second."""
+    """Put off an interrupt until the outermost such block ends, or until `check` is called.
+
+    A second interrupt is raised at once, so that the user can always stop the program.
+    """
     global _deferring
     if _deferring or not _on_main_thread():
         yield
@@ -53,6 +56,8 @@ def _on_main_thread() -> bool:
 
 def _handle(number: int, frame: FrameType | None) -> None:
     global _received
-    _received = _deferring and not _received
-    if not _received:
-        raise KeyboardInterrupt
+    if _deferring and not _received:
+        _received = True
+        return
+    _received = False
+    raise KeyboardInterrupt

@@ -1,4 +1,7 @@
-"""Our packages have common names, and must find each other whatever the current folder holds."""
+"""Make our packages find each other.
+
+They have common names, so a user's own `tasks.py` in the current folder could take their place.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -33,8 +36,7 @@ def pin() -> None:
             if not origin or Path(origin).resolve() != (ROOT / name / "__init__.py").resolve():
                 raise ImportError(
                     f"nmf-study needs the name {name!r} for a package of its own, but this process "
-                    f"has already imported {origin or 'another'}; rename that one, or use the "
-                    "`nmf-study` command"
+                    f"has already imported {origin or 'another'}; rename that one"
                 )
     sys.meta_path.insert(0, _SiblingFinder)
 

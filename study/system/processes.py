@@ -55,9 +55,10 @@ def end(child: subprocess.Popen) -> None:
 
 
 def end_descendants(parent: psutil.Process) -> None:
-    """Kill them all, and wait a moment until they have gone.
+    """Kill all that a process has started, and wait a moment until they have gone.
 
-    They are suspended first, since one that was started by a killed process could not be found.
+    They are suspended first. Otherwise one might start a child just before it is killed, and that
+    child could no longer be found.
     """
     family: set[psutil.Process] = set()
     while found := set(parent.children(recursive=True)) - family:

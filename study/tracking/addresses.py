@@ -15,8 +15,10 @@ from tasks.trial.identity import digest
 BOOKMARK = ".launch.json"
 VARIABLE = "MLFLOW_TRACKING_URI"
 MASK = "***"
+_ADDRESS = re.compile(r"(?!file:)[\w+.-]+://|arn:|databricks$")
+_DATABASE = re.compile(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?:")
 _SCHEME = re.compile(r"(?:[\w+.-]+:/+)?")
-# A value in a query, or in an ODBC string, which is itself such a value.
+# A secret in an address's query. An ODBC string may hold a password, so all of it counts as one.
 _NAMED_SECRET = re.compile(
     r"(?:pass\w*|pwd|secret\w*|token|key|sig\w*|credentials?|odbc_connect)(?:=|%3D)([^&]+)",
     re.IGNORECASE,
@@ -34,8 +36,8 @@ _FOLDERS = re.compile(
 
 
 def check(uri: str) -> None:
-    """Raise InputError unless `uri` names a server or a database."""
-    if not re.match(r"(?!file:)[\w+]+://|databricks$", uri):
+    """Raise InputError unless `uri` has the form of a server's or a database's address."""
+    if not _ADDRESS.match(uri):
         raise InputError(
             f"{describe(uri)} is not a tracking address; give a server as http://HOST:PORT, "
             "or a database as sqlite:///PATH"
@@ -43,7 +45,8 @@ def check(uri: str) -> None:
 
 
 def is_server(uri: str) -> bool:
-    return uri.startswith(("http:", "https:", "databricks"))
+    """Return whether an address is not a database's. One of MLflow's plugins may serve it."""
+    return not _DATABASE.match(uri)
 
 
 def of_file(path: Path) -> str:
@@ -97,7 +100,7 @@ def shareable(message: str) -> str:
 
 
 def _secrets(uri: str) -> list[tuple[int, int]]:
-    """Return where the secrets are, in order. What could be part of one counts as one."""
+    """Return the start and end of each secret in an address. In doubt, text counts as secret."""
     if uri.startswith(("sqlite:", "file:")):
         return []
     spans = [match.span(1) for match in _NAMED_SECRET.finditer(uri)]
@@ -121,12 +124,16 @@ def _secrets(uri: str) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class Bookmark:
-    """Which launch was an output folder's last, in a store that others may share.
+    """Which launch was the last from an output folder. Others may have used the store since.
 
-    Attributes:
-        store: Its tracking address with any password masked, or None for the store in the folder.
-        writer: The `writer` that made it.
-        plugins: A digest of its plugins' files.
+    Attributes
+    ----------
+    store
+        The tracking address with any password masked, or None for the store in the folder.
+    writer
+        The `writer` that made the launch.
+    plugins
+        A digest of the files of its plugins.
     """
 
     launch: str
@@ -136,11 +143,12 @@ class Bookmark:
 
 
 def writer(out: Path) -> str:
-    """Identify this machine and output folder, whose launches of one study never overlap."""
+    """Identify this machine and output folder. One writer never launches a study twice at once."""
     return digest(platform.node(), str(out.resolve()))
 
 
 def read_bookmark(out: Path, name: str) -> Bookmark | None:
+    """Return a study's bookmark, or None if it is missing or damaged."""
     try:
         return Bookmark(**json.loads((out / name / BOOKMARK).read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -154,5 +162,6 @@ def last_launched(out: Path) -> str | None:
 
 
 def write_bookmark(out: Path, name: str, bookmark: Bookmark) -> None:
+    """Replace a study's bookmark."""
     with replacing(out / name / BOOKMARK) as draft:
         draft.write_text(json.dumps(asdict(bookmark)))

@@ -1,4 +1,4 @@
-"""Reach an MLflow store and its files, wait while it is away, and say in a line what is wrong."""
+"""Open an MLflow store and its files. Wait out an outage, and explain any other fault."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -27,10 +27,12 @@ with isolation.importing():
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
     from mlflow.utils.file_utils import local_file_uri_to_path
 
 RETRY_SECONDS = 900
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504}
+_PLUGINS = {"azureml": "azureml-mlflow", "arn": "sagemaker-mlflow"}
 # Drivers are optional and bring their own classes, so these errors are known by name.
 _UNREACHABLE = {
     *("ConnectionError", "TimeoutError", "Timeout", "ChunkedEncodingError", "RetryError"),
@@ -39,7 +41,7 @@ _UNREACHABLE = {
 
 T = TypeVar("T")
 Files = Mapping[str, bytes | Path | Callable[[Path], None]]
-"""Each file as its content, as another file of ours that holds it, or as a function to write it."""
+"""Files by name. Each is its content, or a path that holds it, or a function that writes it."""
 
 
 class TransferError(Exception):
@@ -59,10 +61,14 @@ FAULTS = (*STORE_FAULTS, OSError)
 class Connection:
     """An open store.
 
-    Attributes:
-        embedded: Whether it is the one inside `out`.
-        served: Whether a server stands between this process and the database.
-        where: Its name in a message.
+    Attributes
+    ----------
+    embedded
+        Whether it is the database in the output folder `out`.
+    served
+        Whether a server stands between this process and the database.
+    where
+        Its name in a message.
     """
 
     client: MlflowClient
@@ -88,14 +94,14 @@ class Connection:
             raise InputError(f"cannot use the MLflow store {self.where}: {cause}") from None
 
     def retry(self, call: Callable[[], T]) -> T:
-        """Return what `call` does, which must be safe to repeat while the store is away."""
+        """Make a call, and repeat it while the store is unreachable. It must be safe to repeat."""
         deadline = time.monotonic() + RETRY_SECONDS
         try:
             while True:
                 try:
                     return call()
                 except FAULTS as error:
-                    if not passing(error) or self._given_up.is_set():
+                    if not is_temporary(error) or self._given_up.is_set():
                         raise
                     self._begin_waiting(error)
                     if time.monotonic() > deadline or self._given_up.wait(1):
@@ -106,7 +112,11 @@ class Connection:
             self._waiting.discard(threading.current_thread())
 
     def create_once(self, create: Callable[[], T], find: Callable[[], list[T]]) -> T:
-        """Retry a call that is not safe to repeat: only its answer may have been lost."""
+        """Create a run or a model, and retry without creating it twice.
+
+        A request may have arrived although its answer was lost. So each new attempt first tries
+        to `find` what an earlier one made.
+        """
         sent = False
 
         def attempt() -> T:
@@ -119,7 +129,7 @@ class Connection:
         return self.retry(attempt)
 
     def give_up(self) -> None:
-        """End every wait, and begin no other."""
+        """Stop waiting for the store, now and from now on."""
         self._given_up.set()
 
     def _begin_waiting(self, error: Exception) -> None:
@@ -149,7 +159,16 @@ def connect(
             database.require_current(address, create=create)
         if address.startswith("sqlite"):
             address = stack.enter_context(database.own_engine(address))
-        connection.client = MlflowClient(address)
+        try:
+            connection.client = MlflowClient(address)
+        except UnsupportedModelRegistryStoreURIException:  # MLflow raises it for tracking too.
+            scheme = address.partition(":")[0]
+            remedy = "check how the address begins"
+            if scheme in _PLUGINS:
+                remedy = f"run `pip install {_PLUGINS[scheme]}`"
+            raise InputError(
+                f"MLflow has no plugin for the address {connection.where}; {remedy}"
+            ) from None
         yield connection
 
 
@@ -170,7 +189,7 @@ def _status(error: BaseException) -> int | None:
     *_, root = _chain(error)
     if not isinstance(root, MlflowException):
         return None
-    # MLflow calls every status that it doesn't know 500, and keeps only a proxy's words.
+    # MLflow reports each status that it doesn't know as 500. The true one is only in the message.
     if quoted := re.search(r"failed with error code (\d{3})", root.message):
         return int(quoted[1])
     if re.search(r"too (large|long)|size limit", root.message, re.IGNORECASE):
@@ -178,13 +197,13 @@ def _status(error: BaseException) -> int | None:
     return root.get_http_status_code()
 
 
-def passing(error: BaseException) -> bool:
+def is_temporary(error: BaseException) -> bool:
     """Return whether the same request may succeed later."""
     chain = list(_chain(error))
     if any(isinstance(cause, sqlite3.Error) for cause in chain):
         return "locked" in reason(error, "")
     if (code := _status(error)) is not None:
-        return code in _PASSING_STATUSES
+        return code in _TEMPORARY_STATUSES
     kinds = {kind.__name__ for cause in chain for kind in type(cause).__mro__}
     if "SSLCertVerificationError" in kinds:
         return False
@@ -218,12 +237,11 @@ class Artifacts:
         if self.folder:
             return reader(self.folder / name)
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, name.rpartition("/")[2])
-            # Every artifact plugin has this method. `download_artifacts` would hide the status.
-            self._remote(lambda store: store._download_file(name, str(path)))
-            return reader(path)
+            path = self._remote(lambda store: _download(store, name, folder))
+            return reader(Path(path))
 
     def write(self, files: Files) -> None:
+        """Add files, in place of any that have their names."""
         if self.folder:
             try:
                 write_into(self.folder, files)
@@ -263,6 +281,21 @@ class Artifacts:
         return self._connection.retry(attempt)
 
 
+def _download(store: ArtifactRepository, name: str, folder: str) -> str:
+    """Download a file into a folder, and return its path.
+
+    MLflow's error for a failed download doesn't say whether the store is down or has refused. A
+    listing's error does, so a second failure counts as a refusal only if listing works.
+    """
+    with suppress(MlflowException):
+        return store.download_artifacts(name, folder)
+    store.list_artifacts(name)
+    try:
+        return store.download_artifacts(name, folder)
+    except MlflowException as error:
+        raise OSError(error.message.strip().rpartition("\n")[2]) from None
+
+
 def local_folder(uri: str) -> Path | None:
     """Return the folder that an artifact address names, if it is a path or a file address."""
     if uri.startswith("file:"):
@@ -279,7 +312,7 @@ def intact(folder: Path, sizes: Mapping[str, int]) -> bool:
 
 
 def write_into(folder: Path, files: Files) -> None:
-    """Write files. None is ever seen in part, and a copy takes no room if it can be a link."""
+    """Write files, each whole or not at all. A copy is a hard link where that is possible."""
     for name, content in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,8 @@
 """MLflow's databases, above all the embedded one: `OUT/mlflow.db`, beside `OUT/mlartifacts`.
 
-A database of that name may be the user's own. Only one that we created is tuned or migrated, and
-since MLflow may migrate an older one merely by opening it, we look first.
+A database of that name may be the user's own, and only one that we created is tuned or upgraded.
+MLflow may upgrade an older database merely by opening it. So this file reads the schema's version
+and our marks with SQL, before MLflow sees the database.
 """
 
 import shutil
@@ -32,8 +33,9 @@ with isolation.importing():
 
 DATABASE, ARTIFACTS = "mlflow.db", "mlartifacts"
 FORMAT_TAG = "study.format"
-"""Marks an experiment as ours, as `APPLICATION_ID` in its header does a database."""
+"""The tag that marks an experiment as ours."""
 APPLICATION_ID = int.from_bytes(b"NMFs")
+"""The number in a SQLite file's header that marks the database as ours."""
 # WAL mode needs memory that all of a file's users share, which network file systems lack.
 LOCAL_FILE_SYSTEMS = {"apfs", "btrfs", "ext4", "f2fs", "ntfs", "overlay", "tmpfs", "xfs", "zfs"}
 ARTIFACT_COLUMNS = {
@@ -61,6 +63,7 @@ class NoStore(InputError):
 
 
 def to_stderr(message: str) -> None:
+    """Announce a message, where the caller has given no other way."""
     print(message, file=sys.stderr, flush=True)
 
 
@@ -69,9 +72,7 @@ def prepare(out: Path, *, create: bool, announce: Announce = to_stderr) -> str:
     path = out / DATABASE
     if not path.exists():
         if not create:
-            raise InputError(
-                f"there is no study in {out}; run `python -m study.launch`, or give --out"
-            )
+            raise InputError(f"there is no study in {out}; give the --out of its launch")
         _create(path, announce)
     if not supports_wal(path) and _in_wal(path):
         _leave_wal(path)
@@ -84,8 +85,7 @@ def prepare(out: Path, *, create: bool, announce: Announce = to_stderr) -> str:
         require_current(uri(path), create=False)
     elif create:
         raise InputError(
-            f"{path} is not nmf-study's; give another --out, or to add the study to that "
-            f"database, --tracking-uri {uri(path)}"
+            f"{path} is not nmf-study's; to add the study to it, give --tracking-uri {uri(path)}"
         )
     else:
         raise InputError(f"{path} is not nmf-study's, and holds no study; give another --out")
@@ -102,10 +102,10 @@ def checkpoint(out: Path) -> None:
 
 @contextmanager
 def own_engine(address: str) -> Iterator[str]:
-    """Yield another address of a SQLite database, for which MLflow makes an engine of ours.
+    """Yield an address of a SQLite database under which we can close MLflow's connections.
 
-    MLflow keeps its engines for good, and with them a file that may since have been deleted. This
-    one closes its connections when the block ends.
+    MLflow never closes them, and would keep using a file that has since been deleted. The address
+    names a SQLAlchemy plugin of ours, which learns of the engine that MLflow creates.
     """
     try:
         yield f"{address}{'&' if '?' in address else '?'}plugin=nmf_study"
@@ -115,6 +115,8 @@ def own_engine(address: str) -> Iterator[str]:
 
 
 class _OwnEngine(sqlalchemy.CreateEnginePlugin):
+    """Notes the engine that MLflow creates for `own_engine`, and speeds up its commits."""
+
     def update_url(self, url: sqlalchemy.URL) -> sqlalchemy.URL:
         return url
 
@@ -145,6 +147,7 @@ def needing_driver(purpose: str) -> Iterator[None]:
 
 
 def supports_wal(path: Path) -> bool:
+    """Return whether SQLite's write-ahead log (WAL) works on a file's file system."""
     mounts = [
         m for m in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(m.mountpoint)
     ]
@@ -154,6 +157,7 @@ def supports_wal(path: Path) -> bool:
 
 @contextmanager
 def opened(path: Path, timeout: float = 10) -> Iterator[sqlite3.Connection]:
+    """Open a SQLite file for one transaction. An error of SQLite becomes an InputError."""
     try:
         with closing(sqlite3.connect(path, timeout=timeout)) as connection, connection:
             yield connection
@@ -172,13 +176,18 @@ def _studies(connection: sqlite3.Connection) -> dict[int, str]:
 
 
 def _is_ours(connection: sqlite3.Connection) -> bool:
-    """A store of format 1 has no mark, but it has our artifact root and began with a study."""
+    """Return whether we created this database.
+
+    One of format 1 has no mark. It is known by our folder of artifacts, and by having a study as
+    its first experiment.
+    """
     if _pragma(connection, "application_id") == APPLICATION_ID:
         return True
     return 1 in _studies(connection) and _root(_default_location(connection)) is not None
 
 
 def _default_location(connection: sqlite3.Connection) -> str:
+    """Return where the experiment "Default", which MLflow creates, keeps its artifacts."""
     query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
     return next((location for (location,) in connection.execute(query)), "")
 
@@ -194,7 +203,7 @@ def _pragma(connection: sqlite3.Connection, name: str) -> object:
 
 
 def _create(path: Path, announce: Announce) -> None:
-    """Build the schema in memory and move it into place whole: MLflow can't mend half of one."""
+    """Create the database in memory, and then save it whole. MLflow can't open a partial one."""
     with isolation.importing():
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
@@ -216,6 +225,8 @@ def _lock(path: Path) -> Path:
 
 
 def _upgrade(path: Path, announce: Announce) -> None:
+    """Bring our own database up to the schema of the installed MLflow, if it is older."""
+
     def outdated() -> str | None:
         with opened(path) as connection:
             (revision,) = connection.execute("SELECT * FROM alembic_version").fetchone()
@@ -257,22 +268,34 @@ def _in_wal(path: Path) -> bool:
 
 
 def _relocate(path: Path, studies: dict[int, str], *, ours: bool) -> None:
-    """MLflow stores artifacts by absolute path. Point our studies' at where the folder is now."""
+    """If the output folder has moved, point our studies' artifacts at where it is now."""
     folder = (path.parent / ARTIFACTS).resolve()
-    root = folder.as_uri()
     with opened(path) as connection:
         default = _default_location(connection) if ours else ""
         for experiment, location in {0: default, **studies}.items():
             former = _root(location)
-            # A study that was launched by this database's address keeps its files elsewhere.
-            moved = former == _root(default) or (folder / location.rpartition("/")[2]).is_dir()
-            if former not in (None, root) and moved:
-                for table, column in ARTIFACT_COLUMNS.items():
-                    connection.execute(
-                        f"UPDATE {table} SET {column} = :root || substr({column}, length(:old) + 1)"
-                        f" WHERE experiment_id = :id AND substr({column}, 1, length(:old)) = :old",
-                        {"root": f"{root}/", "old": f"{former}/", "id": experiment},
-                    )
+            if former in (None, folder.as_uri()):
+                continue
+            # A study that was launched by this database's address may keep its files elsewhere.
+            came_along = (folder / location.rpartition("/")[2]).is_dir()
+            if former == _root(default) or came_along:
+                _replace_root(connection, experiment, f"{former}/", f"{folder.as_uri()}/")
+
+
+def _replace_root(connection: sqlite3.Connection, experiment: int, old: str, new: str) -> None:
+    """Change the beginning of the paths at which an experiment keeps its artifacts.
+
+    This is the only place that writes to MLflow's tables. MLflow stores absolute paths and has no
+    call to change them, so its UI and `load_model` would find no file in a moved folder. It touches
+    only paths that we chose, in a schema that `prepare` has checked, and in one transaction. If a
+    later MLflow renames a column, the transaction fails and changes nothing.
+    """
+    for table, column in ARTIFACT_COLUMNS.items():
+        connection.execute(
+            f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1)"
+            f" WHERE experiment_id = :id AND substr({column}, 1, length(:old)) = :old",
+            {"new": new, "old": old, "id": experiment},
+        )
 
 
 @cache
@@ -283,7 +306,7 @@ def revisions() -> list[str]:
 
 
 def require_current(address: str, *, create: bool) -> None:
-    """Raise InputError unless MLflow can open this database as it is, or it is ours to fill."""
+    """Raise InputError unless MLflow can open this database as it is, or may `create` it."""
     where = addresses.describe(address)
     try:
         url = sqlalchemy.make_url(address)
@@ -309,7 +332,7 @@ def require_current(address: str, *, create: bool) -> None:
         raise InputError(
             f"{where} was made by an MLflow older than {mlflow.__version__}, and is left as it "
             f"is. Back it up and run `mlflow db upgrade {addresses.without_password(address)}`, "
-            "after which the older MLflow can't open it; or give the address of a server for it"
+            "after which the older MLflow can't open it"
         )
 
 

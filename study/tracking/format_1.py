@@ -1,13 +1,14 @@
 """Read a study that was stored in format 1. Nothing of it is changed.
 
-It has one plan, the last launch's. Its trials kept W, H only for `nnls`, and of each test image
-only whether it was recognised.
+Such a study has only the plan of its last launch. Each trial kept W, but it kept H only for the
+projection `nnls`. Of each test image it kept whether it was recognised, and not its label.
 """
 
 import io
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -15,12 +16,10 @@ from study.tracking.facts import describe_conditions, describe_dataset
 from study.tracking.records import Launch, Record
 from tasks import names
 from tasks.conditions.conditions import Occlusion
+from tasks.data.dataset import Dataset
 from tasks.factorization.fit import Fit
 from tasks.trial import artifacts
 from tasks.trial.artifacts import Details, FitSummary, Labelled
-
-if TYPE_CHECKING:
-    from study.tracking.store import Store
 
 LAUNCH, MANIFEST = "format-1", "study/manifest.json"
 _BUILT_IN = "euclidean", "diffusion", "riemannian", "arc", "l1", "cosine", "robust"
@@ -28,7 +27,17 @@ UNKNOWN = -1000
 """Stands for a wrong label, since format 1 did not keep them."""
 
 
-def launch(store: "Store") -> Launch:
+class Reader(Protocol):
+    """What this file needs of a `Store`."""
+
+    def own_file(self, name: str, reader: Callable[[Path], bytes], what: str) -> bytes: ...
+    def dataset(self, key: str) -> Dataset: ...
+    def artifact(self, record: Record, name: str) -> bytes: ...
+    def history(self, record: Record, metric: str) -> dict[int, float]: ...
+
+
+def launch(store: Reader) -> Launch:
+    """Return the study's plan, in today's form."""
     plan = json.loads(store.own_file(MANIFEST, Path.read_bytes, "the study's plan"))
     occlusions = {
         name: Occlusion.restore(spec, {}, ()) for name, spec in plan["occlusions"].items()
@@ -62,7 +71,8 @@ def launch(store: "Store") -> Launch:
     )
 
 
-def details(store: "Store", record: Record) -> Details:
+def details(store: Reader, record: Record) -> Details:
+    """Return a trial's labels. A wrong one is `UNKNOWN`."""
     dataset = store.dataset(record.data)
     test = dataset.split(record.axes["seed"]).test
     truth, none = dataset.labels[test], np.full(len(test), -1)
@@ -77,7 +87,8 @@ def details(store: "Store", record: Record) -> Details:
     return Details(summary, train, scores)
 
 
-def factors(store: "Store", record: Record) -> Fit:
+def factors(store: Reader, record: Record) -> Fit:
+    """Return a trial's W, and its H if that was kept."""
     if not record.has(artifacts.BASIS):
         return artifacts.unpack_fit({})
     with np.load(io.BytesIO(store.artifact(record, artifacts.DETAILS))) as stored:

@@ -1,4 +1,8 @@
-"""MLflow's settings are global. Ours hold only while we use it, since a notebook has its own."""
+"""Keep our settings of MLflow apart from the user's.
+
+MLflow reads its settings from the environment, which a notebook shares with us. So ours hold only
+inside the blocks of this file.
+"""
 
 import logging
 import os
@@ -18,7 +22,7 @@ _REQUIRED = QUIET | {
     # Or a logged model would take along the pyproject.toml and uv.lock of the current folder.
     "MLFLOW_UV_AUTO_DETECT": "false",
 }
-# MLflow's own retries bridge a hiccup. By default they last four minutes, and say nothing.
+# MLflow's own retries would take four silent minutes. `Connection.retry` waits with a message.
 _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
@@ -35,7 +39,7 @@ _undo = ExitStack()
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Import MLflow in here. It would start its telemetry, and take over others' loggers."""
+    """Import MLflow in this block, so that it starts no telemetry and changes no other logger."""
     with _variables(QUIET), _loggers_kept("sqlalchemy.engine", "alembic", "huey"):
         yield
 

@@ -36,13 +36,19 @@ def log_model(
 ) -> str:
     """Log the model in `file`, with the code that runs it, and return its MLflow address.
 
-    Args:
-        method: What its name begins with.
-        choices: What the export added to the trial's axes: the `distance` and the `gallery`.
-        metrics: Those of the trial's that hold for the model.
-        plugins: Those that it needs. They are copied, and not run.
+    Parameters
+    ----------
+    method : str
+        What the model's name begins with.
+    choices : mapping
+        What the export added to the trial's axes: the `distance` and the `gallery`.
+    metrics : mapping
+        The trial's metrics that also hold for the model.
+    plugins : sequence of Plugin
+        The plugins that the model needs. They are copied, and not executed.
     """
-    client, connection, axes, run = store.client, store.connection, record.axes, record.run_id
+    client, connection = store.client, store.connection
+    axes, run = record.axes, record.run_id
     experiment, mark = store.experiment.experiment_id, uuid.uuid4().hex
     words = "-".join([method, axes["dataset"], store.name])
     name = re.sub(r"[^\w-]", "_", words)[:230] + f"-{run[:8]}-{choices['gallery']}"
@@ -66,7 +72,7 @@ def log_model(
             )
             made = {p.relative_to(saved).as_posix(): p for p in saved.rglob("*") if p.is_file()}
             Artifacts(connection, logged.artifact_location).write(made)
-        # They are logged through the run. At its own time, they add nothing to its history.
+        # A model's metrics also go to its run. With the run's own timestamp, they are not repeated.
         end = connection.retry(partial(client.get_run, run)).info.end_time
         points = [Metric(key, value, end, 0, model_id=id) for key, value in metrics.items()]
         connection.retry(partial(client.log_batch, run, points))

@@ -10,9 +10,10 @@ Besides its runs, the experiment has these artifacts of its own:
     study/launches/ID/fills/NAME/           an occlusion's pictures      (private)
     study/datasets/KEY.npz                  the prepared images          (private)
 
-Private files, among them each run's factors, are artifacts only where those lie under --out or the
-user asks. Otherwise they have the same paths under OUT/mlartifacts/private, where a launch
-also keeps a copy of each run's other files, so that it need not download them.
+Private files may show the user's images, and so may each run's W and H. They are artifacts only if
+the artifacts lie under --out, or with --upload-images. Otherwise they have the same paths under
+OUT/mlartifacts/private. A launch also keeps a copy of each run's other files there, so that it need
+not download them.
 """
 
 import json
@@ -30,7 +31,7 @@ import platformdirs
 from pydantic import TypeAdapter
 
 from study.system import processes
-from study.tracking import addresses, database, format_1, isolation, ui
+from study.tracking import addresses, database, format_1, isolation, views
 from study.tracking.connection import Artifacts, Connection, T, intact, local_folder, write_into
 from study.tracking.database import FORMAT_TAG
 from study.tracking.facts import plugins_digest
@@ -62,6 +63,8 @@ UNTRUSTED = (
 
 
 class Started(NamedTuple):
+    """When a launch was last started, and by whom."""
+
     id: str
     time: float
     user: str
@@ -70,20 +73,28 @@ class Started(NamedTuple):
 class Store:
     """A study's experiment.
 
-    Attributes:
-        private: The folder of the files that don't leave this machine.
-        at_home: Whether the experiment's artifacts lie under --out.
-        datasets: Those that have been read, by their keys.
-        vouched: Whether the user has said that its plugins may run, whoever wrote them.
+    Attributes
+    ----------
+    files
+        The experiment's own artifacts.
+    private
+        The folder of the files that don't leave this machine.
+    at_home
+        Whether the experiment's artifacts lie under --out.
+    datasets
+        The datasets that have been read, by their keys.
+    vouched
+        Whether the user has said that the study's plugins may be executed, whoever wrote them.
     """
 
     def __init__(self, connection: Connection, experiment: Experiment) -> None:
         self.connection, self.experiment = connection, experiment
         self.client, self.using = connection.client, connection.using
         self.name = _name(connection, experiment)
-        self.files = Artifacts(connection, experiment.artifact_location)
         root = (connection.out / database.ARTIFACTS).resolve()
         self.private = root / "private"
+        # A service behind one of MLflow's plugins may give artifacts to runs only.
+        self.files = Artifacts(connection, experiment.artifact_location or self.private.as_uri())
         folder = self.files.folder
         self.at_home = bool(folder and folder.is_relative_to(root) and not connection.served)
         self.datasets: dict[str, Dataset] = {}
@@ -110,10 +121,7 @@ class Store:
     def launch(self, id: str | None = None) -> Launch:
         """Return the plan of the launch with this identity, or of the `last_launch`."""
         if not (id := id or self.last_launch()):
-            raise InputError(
-                f"the store has no plan for {self.name}; launch the study again, or if the store "
-                "was copied, copy its `mlartifacts` folder too"
-            )
+            raise InputError(f"the store has no plan for {self.name}; launch the study again")
         if id not in (known := [launch.id for launch in self.launches()]):
             raise unknown("launch", id, known)
         if id == format_1.LAUNCH:
@@ -144,14 +152,16 @@ class Store:
             packed = (name for name in record.files if name.startswith(f"{artifacts.PLUGINS}/"))
             files = {name.partition("/")[2]: self.artifact(record, name) for name in packed}
         inside = {
-            n: c for n, c in files.items() if not Path(n).anchor and ".." not in Path(n).parts
+            name: content
+            for name, content in files.items()
+            if not Path(name).anchor and ".." not in Path(name).parts
         }
         with tempfile.TemporaryDirectory() as folder:
             write_into(Path(folder), inside)
             return unpack(Path(folder))
 
     def trusted_plugins(self, launch: Launch, record: Record | None = None) -> tuple[Plugin, ...]:
-        """Return them only if the user has launched this very code, or vouches for it."""
+        """Return a launch's plugins if the user has launched this code, or vouches for it."""
         out = self.connection.out
         with suppress(Unavailable, OSError):
             plugins = self.plugins(launch, record)
@@ -167,7 +177,9 @@ class Store:
         id, uri = self.experiment.experiment_id, self.connection.uri
         if _on_databricks(self.connection):
             return [f"{get_databricks_host_creds(uri).host.rstrip('/')}/ml/experiments/{id}"]
-        return ui.links(server or addresses.without_login(uri), id, self.experiment.tags, launch)
+        if not (server or uri.startswith("http")):  # Only its plugin knows where its UI is.
+            return [f"Open the experiment {self.name} in the UI of {self.connection.where}."]
+        return views.links(server or addresses.without_login(uri), id, self.experiment.tags, launch)
 
     def runs(self, *, deleted_too: bool = False) -> Iterator[Run]:
         """Yield the experiment's runs, newest first."""
@@ -220,12 +232,14 @@ class Store:
         return self._fetch(self.files, name, reader, what)
 
     def dataset(self, key: str) -> Dataset:
+        """Return the prepared images that are stored under a key, or raise Unavailable."""
         if key not in self.datasets:
             name = f"{DATASETS}/{key}.npz"
             self.datasets[key] = self.own_file(name, Dataset.read, "the study's images")
         return self.datasets[key]
 
     def history(self, record: Record, metric: str) -> dict[int, float]:
+        """Return a metric's value at each step, as for the curve of a fit's error."""
         with self.using():
             read = partial(self.client.get_metric_history, record.run_id, metric)
             points = self.connection.retry(read)
@@ -237,13 +251,13 @@ class Store:
             if size or (size == 0 and name.endswith(".py")):  # A power cut empties the others.
                 return source.read(name, reader)
         if self.at_home:
-            remedy = "launch the study again, or if the store was copied, copy `mlartifacts` too"
+            remedy = "`mlartifacts` must be beside mlflow.db, so copy the output folder whole"
         elif source.folder and not is_private(name):
             remedy = self.files.plain_path
         else:
             remedy = (
-                "images, and what is made from them, stay under the --out of the launch. "
-                "Give that --out, or launch there again with --upload-images"
+                "images, and what is made from them, stay on the machine that launched the study. "
+                "Launch it there again with --upload-images"
             )
         raise Unavailable(f"cannot find {what}; {remedy}")
 
@@ -262,7 +276,7 @@ def is_private(name: str) -> bool:
 
 
 def trust(plugins: tuple[Plugin, ...]) -> None:
-    """Note that the user has launched these plugins, where no folder from others can say so."""
+    """Note that the user has launched these plugins. A study's folder can't forge this note."""
     with suppress(OSError):
         (note := _note(plugins_digest(plugins))).parent.mkdir(parents=True, exist_ok=True)
         note.touch()
@@ -273,6 +287,7 @@ def _note(code: str) -> Path:
 
 
 def search_file(launch: str, cell: str) -> str:
+    """Return the name of the artifact that lists a search's trials."""
     home = "study" if launch == format_1.LAUNCH else f"{LAUNCHES}/{launch}"
     return f"{home}/searches/{cell}.json"
 
@@ -286,6 +301,7 @@ def keep(records: dict[str, Record], run: Run) -> None:
 
 
 def to_record(run: Run, status: str, metrics: dict[str, float]) -> Record:
+    """Return the record of a trial's run."""
     tags = run.data.tags
     description = json.loads(tags[DESCRIPTION_TAG])
     description.pop("distances", None)  # Format 1 repeated them here.
@@ -301,10 +317,10 @@ def to_record(run: Run, status: str, metrics: dict[str, float]) -> Record:
 
 
 def _whole_record(run: Run) -> Record | None:
-    """A trial counts once it has its status, which is set last, and while its files are whole.
+    """Return the record of a run, or None if it is not a completely stored trial.
 
-    A power cut can leave them empty, and a plain path may be another machine's. Files that a server
-    holds are taken on trust.
+    A run gets its status last. Local files are checked too, since a power cut can leave them empty
+    and a plain path may be another machine's. Files that a server holds are not checked.
     """
     if TRIAL_TAG not in run.data.tags or run.info.status not in ("FINISHED", "FAILED"):
         return None
@@ -338,7 +354,7 @@ def find_study(connection: Connection, name: str | None) -> Store:
     search = partial(connection.client.search_experiments, filter_string=marked)
     studies = [found for found in _pages(search) if found.name.startswith(folder)]
     if not studies:
-        raise InputError(f"{connection.where} holds no study; run `python -m study.launch` first")
+        raise InputError(f"{connection.where} holds no study; run `nmf-study launch` first")
     if name:
         error = unknown("study", name, [_name(connection, study) for study in studies])
         raise error if connection.embedded else InputError(f"in {connection.where}: {error}")
@@ -346,6 +362,7 @@ def find_study(connection: Connection, name: str | None) -> Store:
 
 
 def _opened(connection: Connection, experiment: Experiment) -> Store:
+    """Return an experiment's store, unless its format is newer than ours."""
     with suppress(ValueError):
         if int(experiment.tags[FORMAT_TAG]) <= FORMAT:
             return Store(connection, experiment)

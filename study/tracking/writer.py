@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from study.planning.plan import Plan
 from study.system import interrupts
-from study.tracking import addresses, store, ui
+from study.tracking import addresses, store, views
 from study.tracking.cache import Cache
 from study.tracking.connection import FAULTS, Artifacts, reason
 from study.tracking.facts import plugins_digest
@@ -25,6 +25,7 @@ from tasks.trial import artifacts
 from tasks.trial.result import Result
 
 MAX_WRITES, MAX_BYTES = 64, 256 * 2**20
+"""The most that may wait to be stored. A slow store then holds up the study, and not the memory."""
 _THREADS = 8
 _STOPPING_SECONDS = 10
 
@@ -91,18 +92,24 @@ class WriteQueue:
 class Writer:
     """Writes one launch of a study. Others may be writing theirs to the same store.
 
-    Attributes:
-        records: The study's trials, old and new. A new one is here once it is stored.
-        cache: Their steps.
-        check: Raises InputError if something could not be stored.
-        flush: Returns once all that is queued is stored.
+    Attributes
+    ----------
+    records
+        The study's trials, old and new. A new one is here once it is stored.
+    cache
+        The steps of those trials.
+    check
+        Raises InputError if something could not be stored.
+    flush
+        Returns once all that is queued is stored.
     """
 
-    def __init__(self, study: store.Store, launch: Launch, upload: bool) -> None:
+    def __init__(self, study: store.Store, launch: Launch, plan: Plan, upload: bool) -> None:
         self.store, self.cache = study, Cache(study)
         self.records: dict[str, Record] = {}
-        self._launch, self._upload = launch, upload
-        self._runs = Runs(study, self.cache, launch, upload)
+        self._launch, self._config, self._upload = launch, plan.config, upload
+        self._views = views.Views(launch, plan, study.experiment.tags)
+        self._runs = Runs(study, self.cache, launch, self._views, upload)
         self._resumed = store.LAUNCH_TAG + launch.id in study.experiment.tags
         self._parents: dict[str, str] = {}
         self._unlisted: dict[str, list[str]] = {}
@@ -120,10 +127,10 @@ class Writer:
             self.stop()
         self._queue.close(0)
 
-    def begin(self, plan: Plan, datasets: Mapping[str, Dataset]) -> None:
-        """Store the plan, with the images and code that its results need, and then list it."""
+    def begin(self, datasets: Mapping[str, Dataset]) -> None:
+        """Store the plan, with the images and code that its results need, and list the launch."""
         self.flush()
-        study, launch, config = self.store, self._launch, plan.config
+        study, launch, config = self.store, self._launch, self._config
         home = f"{store.LAUNCHES}/{launch.id}"
         files: dict = {
             f"{home}/fills/{name}/{picture}": content
@@ -140,11 +147,14 @@ class Writer:
         here = Artifacts(study.connection, study.private.as_uri())
         for name, content in files.items():
             kept_back = store.is_private(name) and not (self._upload or study.at_home)
-            if not (target := here if kept_back else study.files).size(name):
+            target = here if kept_back else study.files
+            if not target.size(name):
                 target.write({name: content})
         if config.plugins:
             store.trust(config.plugins)
-        self._tag_experiment(plan)
+        started = time.time()
+        self._list_launch(started)
+        self._save_views(started)
 
         connection = study.connection
         address = None if connection.embedded else addresses.remembered(connection.uri)
@@ -154,14 +164,13 @@ class Writer:
 
     def log(self, result: Result, search_axes: Mapping[str, Any] | None) -> None:
         """Queue a trial. One of a search goes under a run that has the `search_axes`."""
-        self._put(
-            partial(self._add, result, search_axes, now()), sum(map(len, result.files.values()))
-        )
+        size = sum(map(len, result.files.values()))
+        self._put(partial(self._add, result, search_axes, now()), size)
 
     def note_search(self, id: str, trials: list[str]) -> None:
         """Queue the list of the trials that a search has asked for."""
         self._unlisted[id] = list(trials)
-        self._put(partial(self._list, id))
+        self._put(partial(self._list_search, id))
         self.adopt(trials)
 
     def adopt(self, trials: Iterable[str]) -> None:
@@ -190,17 +199,18 @@ class Writer:
                 connection = self.store.connection
                 raise InputError(
                     f"{connection.where} could not store a trial: {reason(error, connection.uri)}. "
-                    "The trials before it are kept: mend that, and run the same command to go on"
+                    "The earlier trials are kept. Fix the cause, and run the same command to go on"
                 ) from None
 
         self._queue.put(explained, size)
 
     def _scan(self) -> None:
-        """Take in the stored runs, and tidy up those that don't count."""
-        abandoned, members = [], {}
+        """Read the stored runs. Discard the half-written, and take replaced ones off the views."""
+        abandoned = []
+        members = {}  # For each run in the launch's views, whether it is deleted.
         for run in self.store.runs(deleted_too=True):
             id, tags = run.info.run_id, run.data.tags
-            if run.info.status == "FINISHED" and ui.member_tag(self._launch.id) in tags:
+            if run.info.status == "FINISHED" and views.member_tag(self._launch.id) in tags:
                 members[id] = run.info.lifecycle_stage == "deleted"
             if run.info.lifecycle_stage == "deleted":
                 continue
@@ -232,7 +242,7 @@ class Writer:
         self.cache.add(record)
         self.cache.release(result.trial)
 
-    def _list(self, search: str) -> None:
+    def _list_search(self, search: str) -> None:
         """Store a search's latest list, unless the store has that or a continuation of it."""
         with self._search_locks[search]:
             if (trials := self._unlisted.pop(search, None)) is None:
@@ -249,20 +259,34 @@ class Writer:
         there = Artifacts(self.store.connection, record.artifact_uri)
         there.write({name: path for name, path in here.items() if not there.size(name)})
 
-    def _tag_experiment(self, plan: Plan) -> None:
-        started = time.time()
-        tags = ui.experiment_tags(self._launch, plan, started)
-        tags[store.LAUNCHED_TAG] = str(started)
-        tags[store.LAUNCH_TAG + self._launch.id] = json.dumps({"time": started, "user": _user()})
-        client, experiment = self.store.client, self.store.experiment
+    def _list_launch(self, started: float) -> None:
+        tags = {
+            store.LAUNCHED_TAG: str(started),
+            store.LAUNCH_TAG + self._launch.id: json.dumps({"time": started, "user": _user()}),
+        }
         for key, value in tags.items():
-            if experiment.tags.get(key) != value:
-                write = partial(client.set_experiment_tag, experiment.experiment_id, key, value)
-                self.store.connection.retry(write)
-                experiment.tags[key] = value
-        for key in ui.outdated(experiment.tags):
-            with suppress(*FAULTS):  # Another launch may have been quicker.
-                client.delete_experiment_tag(experiment.experiment_id, key)
+            self.store.connection.retry(partial(self._set_tag, key, value))
+
+    def _save_views(self, started: float) -> None:
+        """Save the UI's charts. No result depends on them, so no fault here stops the study."""
+        connection, experiment = self.store.connection, self.store.experiment
+        try:
+            for key, value in self._views.experiment_tags(started).items():
+                self._set_tag(key, value)
+        except Exception as error:  # A store behind a plugin has errors of its own.
+            connection.announce(
+                f"MLflow refused a view of the charts ({reason(error, connection.uri)}). "
+                "The study goes on without it."
+            )
+        with suppress(Exception):  # Another launch may have been quicker.
+            for key in views.outdated(experiment.tags):
+                connection.client.delete_experiment_tag(experiment.experiment_id, key)
+
+    def _set_tag(self, key: str, value: str) -> None:
+        experiment = self.store.experiment
+        if experiment.tags.get(key) != value:
+            self.store.client.set_experiment_tag(experiment.experiment_id, key, value)
+            experiment.tags[key] = value
 
 
 def _user() -> str:

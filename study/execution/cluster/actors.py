@@ -13,7 +13,18 @@ from typing import NamedTuple
 
 from study.execution.cluster.faults import ATTEMPTS, Retries, Starts
 from study.execution.cluster.memory import Budget
-from study.execution.cluster.messages import Done, Driver, Event, Failed, Lost, Node, Placed, Ready, Surveyed, Working
+from study.execution.cluster.messages import (
+    Done,
+    Driver,
+    Event,
+    Failed,
+    Lost,
+    Node,
+    Placed,
+    Ready,
+    Surveyed,
+    Working,
+)
 from study.execution.dispatch import Dispatcher
 from study.execution.needs import Needs
 from study.execution.worker import Output, Task, overtime

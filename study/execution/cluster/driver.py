@@ -11,7 +11,17 @@ import ray.cloudpickle
 from ray.exceptions import OutOfMemoryError, RayTaskError
 
 from study.execution.cluster import actor as actor_module
-from study.execution.cluster.messages import Done, Event, Failed, Lost, Node, Placed, Ready, Surveyed, Working
+from study.execution.cluster.messages import (
+    Done,
+    Event,
+    Failed,
+    Lost,
+    Node,
+    Placed,
+    Ready,
+    Surveyed,
+    Working,
+)
 from tasks.errors import InputError
 
 CLOSE_SECONDS = 10

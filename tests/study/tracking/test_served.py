@@ -17,7 +17,7 @@ import study
 from study import export, report, ui
 from study.tracking import connection, database
 from study.tracking.records import FORMAT, Unavailable
-from study.tracking.ui import serve
+from study.tracking.server import serve
 from tests import support
 from tests.study.tracking import gateway
 

@@ -14,10 +14,9 @@ import pytest
 from study.execution.cluster import actors, faults
 from study.execution.cluster.actors import ActorPool, PoolSize
 from study.execution.cluster.memory import Budget
-from study.execution.cluster.messages import Done, Lost, Node, Placed, Ready, Surveyed, Working
+from study.execution.cluster.messages import Done, Lost, Node, Placed, Ready
 from study.execution.needs import Needs
 from study.execution.worker import Output
-from tasks.errors import InputError
 
 GB = 2**30
 
