@@ -43,9 +43,9 @@ def main(
     if file.suffix.lower() != ".npz":
         raise InputError(f"the model's file name must end in .npz, not {file}")
     from study.api import exporting, opening
-    from tasks.models.model import check_target
+    from tasks.models.model_file import check_target
 
-    check_target(file)
+    check_target(file, keep_enrolled=True)
     results = opening.load(
         name, out=out, tracking_uri=tracking_uri, launch=launch, trust_plugins=trust_plugins
     )

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tasks.factorization.fit import Fit as Fit
     from tasks.factorization.fitting import factorize as factorize
     from tasks.methods.declarations import algorithm as algorithm
+    from tasks.methods.declarations import aligner as aligner
     from tasks.methods.declarations import classifier as classifier
     from tasks.methods.declarations import distance as distance
     from tasks.methods.declarations import features as features
@@ -34,6 +35,7 @@ HOMES = {
     "Number": "methods.parameters",
     "Span": "methods.parameters",
     "algorithm": "methods.declarations",
+    "aligner": "methods.declarations",
     "classifier": "methods.declarations",
     "distance": "methods.declarations",
     "factorize": "factorization.fitting",

@@ -25,7 +25,7 @@ from tasks.trial.artifacts import PLUGINS
 MODEL = "model.npz"
 
 # What `tasks.data` reads files with, what counts the cores, and the BLAS of Numba's products.
-_UNSEEN = {"PIL", "imagecodecs", "pillow_heif", "tifffile", "joblib", "scipy"}
+_UNSEEN = {"PIL", "imagecodecs", "pi_heif", "tifffile", "joblib", "scipy"}
 
 
 def requirements(distance: str, plugins: Iterable[Plugin]) -> list[str]:
@@ -57,7 +57,7 @@ class _Served:
         else:
             found = self._model.predict(model_input)
         # JSON has no NaN.
-        rows = [(*one, None if math.isnan(one.confidence) else one.confidence) for one in found]
+        rows = [(*one[:], None if math.isnan(one.confidence) else one.confidence) for one in found]
         return pd.DataFrame(rows, columns=["label", "distance", "match", "confidence"])
 
 

@@ -1,29 +1,42 @@
-"""Turn a point of the plan into a trial: its images, its steps and their identities."""
+"""Turn a point of the plan into a trial: its images, its fit and scores, and their identities.
 
-from collections.abc import Iterator, Mapping
+An identity is a hash of everything that decides a result, so a result that is stored under it can
+be reused. The identities follow the pipeline's list of steps, and so none can be left out.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from study.config.loading import Config
-from study.config.schema import Range
+from study.config.schema import Choose, Range
 from study.planning.plan import Cell, Point
 from study.planning.splits import Shown, Splits
 from tasks import names
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError, unknown
+from tasks.feature_extraction.extraction import check_maskable
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.methods.hashing import source_digest
+from tasks.pipeline.steps import FITTED_STEPS, PREPARATIONS, STEPS, PipelineStep, axes_of
 from tasks.trial import identity
 from tasks.trial.identity import digest
 from tasks.trial.samples import TRAINING_STREAM
-from tasks.trial.steps import FitStep, ScoreStep, Trial, named_steps
+from tasks.trial.steps import FitStep, ScoreStep, Trial, named_steps, sees_labels
+
+FRESH_START = 2**32
+"""Added to the seed of a refit that must not repeat its search. No config's seed is so large."""
+
+_IMAGE_STEPS = tuple(step for step in STEPS if step.changes_images)
 
 
 class Design:
     """A config with its datasets. What trials have in common is worked out once, and shared.
 
-    Args:
-        salt: Part of every identity, so that another one computes the study afresh.
+    Parameters
+    ----------
+    salt
+        Part of every identity, so that another salt computes the study afresh.
     """
 
     def __init__(self, config: Config, datasets: Mapping[str, Dataset], salt: str = "") -> None:
@@ -35,31 +48,32 @@ class Design:
         measures = [known[name] for name in config.measures if name != names.HOLDOUT]
         self.clustered = any(measure.clusters for measure in measures)
         self._code = cache(lambda kind, name: identity.of_method(kind, name, config.plugins))
+        self._learns = cache(self._step_learns)
         self._measures = {measure.name: self._code("measure", measure.name) for measure in measures}
         self.splits = Splits(config, datasets, self.measures_fit)
         self._check_objective()
 
     def trial(self, point: Point, stage: str = names.GRID, *context: object) -> Trial:
-        """Return the trial at a point. Its identity covers its `context` too."""
-        searching, steps = stage == names.SEARCH, named_steps(point, self._axes)
-        ids = {kind: self._identify(kind, step) for kind, step in steps.items()}
-        train, *shown = self.splits.samples(point, searching)
-        prepared = digest(
-            train.id, ids["features"], source_digest("tasks.trial.fit_step"), self.salt
-        )
-        holdout = names.HOLDOUT in self.config.measures and self._can_mask(point["algorithm"])
-        fit_id = digest(prepared, ids["algorithm"], ids.get("loss"), point["seed"], holdout)
-        fit = FitStep(fit_id, prepared, train.sample, holdout)
+        """Return the trial at a point. Its identity covers its `context` too.
 
+        Raises
+        ------
+        InputError
+            If the point's methods can't work together, so that the plan is refused at once.
+        """
+        steps = named_steps(point, self._axes)
+        self._check_methods(point, steps)
+        method_ids = {axis: self._identify(axis, step) for axis, step in steps.items()}
+        train, *shown = self.splits.samples(point, stage == names.SEARCH)
+        fit = self._fit(point, stage, steps, method_ids, train)
         if self.clustered:
             shown += [train._replace(side=side) for side in names.sides(stage)]
-        scores = tuple(self._scores(point, ids, fit_id, train.id, shown))
+        scores = tuple(self._scores(point, method_ids, fit, shown))
+
         named = sorted((s.side, s.condition, s.distance, s.id) for s in scores)
-        data, measuring = (
-            self.datasets[point["dataset"]].digest,
-            source_digest("tasks.trial.result"),
-        )
-        id = digest(point, data, fit_id, named, self._measures, measuring, stage, *context)
+        data = self.datasets[point["dataset"]].digest
+        measuring = self._measures, source_digest("tasks.trial.result")
+        id = digest(point, data, fit.id, named, measuring, stage, *context)
         measures, plugins = self.config.measures, self.config.plugins
         return Trial(id, point, steps, fit, scores, measures, plugins, self.cost(point), stage)
 
@@ -75,27 +89,92 @@ class Design:
 
     def inputs(self) -> dict[str, str]:
         """Return a digest of each thing that many trials depend on, by a phrase that names it."""
-        methods = [(method.kind, method.name) for method in catalogue.declared(self.config.plugins)]
-        return {
-            "the code of nmf-study": source_digest(
-                "tasks.trial.fit_step", "tasks.trial.score_step"
-            ),
-            "the salt of --fresh": self.salt,
-            **{f"the images of {name}": data.digest for name, data in self.datasets.items()},
-            **{f"the code, data or libraries of {n}": self._code(kind, n) for kind, n in methods},
-        }
+        ours = source_digest("tasks.trial.fit_step", "tasks.trial.score_step")
+        found = {"the code of nmf-study": ours, "the salt of --fresh": self.salt}
+        for name, dataset in self.datasets.items():
+            found[f"the images of {name}"] = dataset.digest
+        for method in catalogue.declared(self.config.plugins):
+            phrase = f"the code, data or libraries of {method.name}"
+            found[phrase] = self._code(method.kind, method.name)
+        return found
 
     def cost(self, point: Point) -> float:
-        """A sweep multiplies pixels by images by r, and recognition compares pairs of images."""
+        """Guess a trial's duration, in no particular unit. It only decides which runs first.
+
+        A sweep multiplies pixels by images by r, and recognition costs about ten components more.
+        """
         count, height, width = self.datasets[point["dataset"]].images.shape[:3]
-        r = point["r"].high if isinstance(point.get("r"), Range) else point.get("r", 1)
-        effort = 10 if point.get("solver") == "gradient" else 1
+        r = point.get("r", 1)
+        if isinstance(r, Range):
+            r = r.high
+        elif isinstance(r, Choose):
+            r = max(value or 1 for value in r.choose)
+        effort = 10 if point.get("solver") in ("gradient", "published") else 1
         return (r + 10) * (height * width + r) * min(count, 3000) * effort
 
     @property
     def measures_fit(self) -> bool:
-        """Whether the study has the condition `train`."""
+        """Whether the study measures the fit itself, under the condition `train`."""
         return self.clustered or names.HOLDOUT in self.config.measures
+
+    def _fit(
+        self,
+        point: Point,
+        stage: str,
+        steps: Mapping[str, Step],
+        method_ids: Mapping[str, str],
+        train: Shown,
+    ) -> FitStep:
+        seed = point["seed"]
+        if stage == names.BEST and self.config.objective.metric.condition == names.TRAIN:
+            # The search chose by a measure of this very fit, so its best value is partly luck.
+            seed += FRESH_START
+        holdout = names.HOLDOUT in self.config.measures and self._can_mask(point["algorithm"])
+        clustered = self.clustered and self._any_learns(PREPARATIONS, point)
+        labelled = point.get("labelled") if sees_labels(steps, self.config.plugins) else None
+        methods = [method_ids.get(axis) for axis in axes_of(FITTED_STEPS)]
+        code = source_digest("tasks.trial.fit_step"), self.salt
+        id = digest(train.id, methods, seed, holdout, clustered, labelled, code)
+        return FitStep(id, train.id, train.sample, seed, holdout, clustered)
+
+    def _scores(
+        self, point: Point, method_ids: Mapping[str, str], fit: FitStep, shown: list[Shown]
+    ) -> Iterator[ScoreStep]:
+        """Yield a trial's scores. One that ignores the fit has the same identity under each fit."""
+        repairs = names.repairs(point) or self.datasets[point["dataset"]].hidden is not None
+        code = source_digest("tasks.trial.score_step"), self.salt
+        changed = [method_ids[axis] for axis in axes_of(_IMAGE_STEPS)]
+        unlabelled = fit.clustered and self._any_learns(_IMAGE_STEPS, point)
+        gallery = digest(fit.images, repairs and fit.id, changed, unlabelled, point["seed"], code)
+
+        # Each of these is by whether the score reads the fit.
+        pipelines = {False: gallery, True: digest(gallery, fit.id, method_ids)}
+        preparations = {}
+        for reads_fit, steps in (False, _IMAGE_STEPS), (True, PREPARATIONS):
+            learned_from = (gallery, fit.clustered) if self._any_learns(steps, point) else None
+            methods = [method_ids[axis] for axis in axes_of(steps)]
+            preparations[reads_fit] = digest(methods, learned_from, code)
+
+        classifiers = {}
+        for name in self.config.distances:
+            step = Step(name, {key: point[axis] for key, axis in self._axes[name].items()})
+            reads_fit = repairs or self._recognisers[name].reads_fit
+            classifiers[self._identify("distance", step)] = step, reads_fit
+        clustering = {names.CLUSTERS: (Step(names.CLUSTERS), True)} if self.clustered else {}
+        for side, condition, sample, images in shown:
+            is_training = sample.stream[1] == TRAINING_STREAM
+            own = clustering if is_training else classifiers | clustering
+            for method, (step, reads_fit) in own.items():
+                pipeline, prepared = pipelines[reads_fit], digest(images, preparations[reads_fit])
+                id = digest(pipeline, images, method, condition == names.TRAIN)
+                yield ScoreStep(id, pipeline, prepared, reads_fit, side, condition, step, sample)
+
+    def _any_learns(self, steps: Iterable[type[PipelineStep]], point: Point) -> bool:
+        """Return whether any of these steps depends on the training images, at this point."""
+        return any(self._learns(step, point.get(step.name, step.default)) for step in steps)
+
+    def _step_learns(self, step: type[PipelineStep], method: str | bool) -> bool:
+        return step({step.name: method}, plugins=self.config.plugins).learns
 
     def _can_mask(self, algorithm: str) -> bool:
         return "mask" in self._algorithms[algorithm].asks
@@ -103,34 +182,15 @@ class Design:
     def _identify(self, kind: str, step: Step) -> str:
         return digest(step.method, step.values, self._code(kind, step.method))
 
-    def _scores(
-        self, point: Point, ids: Mapping[str, str], fit: str, train: str, shown: list[Shown]
-    ) -> Iterator[ScoreStep]:
-        """Yield a trial's scores. One that ignores the fit has one identity under every fit."""
-        repairs = names.repairs(point) or self.datasets[point["dataset"]].hidden is not None
-        code = source_digest("tasks.trial.score_step"), self.salt
-        images = digest(train, fit if repairs else None, ids["align"], point["seed"], code)
-        fitted = digest(images, fit, ids["projection"])
-        classifiers = {}
-        for name in self.config.distances:
-            step = Step(name, {key: point[axis] for key, axis in self._axes[name].items()})
-            reads = repairs or self._recognisers[name].reads_fit
-            classifiers[self._identify("distance", step)] = step, reads
-        clustering = {names.CLUSTERS: (Step(names.CLUSTERS), True)} if self.clustered else {}
-        for side, condition, sample, data in shown:
-            own = clustering if sample.stream[1] == TRAINING_STREAM else classifiers | clustering
-            for method, (step, reads) in own.items():
-                pipeline = fitted if reads else images
-                aligned = images if point["align"] else None
-                prepared = digest(data, aligned, ids["features"] if reads else None, code)
-                id = digest(pipeline, data, method, condition == names.TRAIN)
-                yield ScoreStep(id, pipeline, prepared, reads, side, condition, step, sample)
+    def _check_methods(self, point: Point, steps: Mapping[str, Step]) -> None:
+        masked = self.datasets[point["dataset"]].hidden is not None
+        if masked or ("loss" in steps and point["loss"] == "masked"):
+            check_maskable(catalogue.find("features", point["features"], self.config.plugins))
 
     def _check_objective(self) -> None:
         metric, test_set = self.config.objective
-        if test_set:
-            known = {
-                name for dataset in self.datasets for name in self.splits.conditions(dataset, 0)
-            }
-            if (condition := names.condition(test_set, metric.condition)) not in known:
-                raise unknown("condition in search.objective", condition, known)
+        if not test_set:
+            return
+        known = {name for data in self.datasets for name in self.splits.conditions(data, 0)}
+        if (condition := names.condition(test_set, metric.condition)) not in known:
+            raise unknown("condition in search.objective", condition, known)

@@ -1,6 +1,6 @@
 """Read back one trial: its labels, its factors and the images that it was shown."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,8 +19,9 @@ from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.methods.parameters import Value
 from tasks.methods.plugins import Plugin
-from tasks.models.model import Model
+from tasks.models.model import Model, image_hashes
 from tasks.pipeline import Pipeline
+from tasks.pipeline.steps import PREPARATIONS, Classify, Factorize, State, factors_of
 from tasks.trial import artifacts
 from tasks.trial.artifacts import Details, Labelled
 from tasks.trial.samples import TEST_STREAM, TRAINING_STREAM, Sample, Training
@@ -29,11 +30,36 @@ from tasks.trial.steps import named_steps
 
 @dataclass(frozen=True)
 class Repairs:
-    """Training images. `trust`, which has no channels, is None where the loss weighs nothing."""
+    """A trial's training images, in the order of the columns of its H.
+
+    That is the order in which you gave them. Each image is in its own pose, as it was given.
+
+    Attributes
+    ----------
+    damaged : ndarray
+        The images as the trial got them, after any `train_occlusion`.
+    trust : ndarray of shape (count, height, width), or None
+        How far the fit relied on each pixel, from 0 to 1. None if it relied on all alike.
+    repaired : ndarray
+        The images, with what the fit did not trust filled in from WH.
+    labels : ndarray of str
+        The class of each image.
+    names : ndarray of str
+        The file or the row of each image.
+
+    Examples
+    --------
+    >>> trial = results.table.query("algorithm == 'nmf'")["trial"].iloc[0]
+    >>> training = results.training(trial)
+    >>> len(training.labels) == len(training.names) == results.fit(trial).H.shape[1]
+    True
+    """
 
     damaged: np.ndarray
     trust: np.ndarray | None
     repaired: np.ndarray
+    labels: np.ndarray | None = None
+    names: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,40 +88,54 @@ class StoredTrial:
     def dataset(self) -> Dataset:
         return self.store.dataset(self.key)
 
+    @cached_property
+    def order(self) -> np.ndarray:
+        """What puts `details.train` into the order in which the user gave the images."""
+        return np.argsort(self.dataset.given_order[self.details.train], kind="stable")
+
+    @property
+    def labels(self) -> np.ndarray:
+        """For each column of H, its image's class, as an index into the dataset's classes."""
+        return self.dataset.labels[self.details.train[self.order]]
+
     def fit(self) -> Fit:
-        """Return the fit, with the points of its curves that were kept. Raw pixels have no W."""
-        if self.record.launch is None:
-            fit = format_1.factors(self.store, self.record)
-        else:
-            wanted = [] if self._is_pixels else [artifacts.BASIS, artifacts.CODES]
-            fit = artifacts.unpack_fit({n: self.store.artifact(self.record, n) for n in wanted})
+        """Return the fit, with the images in the user's order. A fit of raw pixels has no W."""
+        factors = self._learned()[Factorize.name]
+        by_image = {key: factors[key][:, self.order] for key in ("H", "trust") if key in factors}
         metrics, errors, objective = self.details.summary
-        return replace(
-            fit,
+        return Fit(
+            factors.get("W"),  # type: ignore[arg-type]
+            by_image.get("H"),  # type: ignore[arg-type]
             errors=np.array(list(errors.values())),
-            objective=np.array(list(objective.values())),
             converged=bool(metrics["converged"]) if "converged" in metrics else None,
+            trust=by_image.get("trust"),
+            objective=np.array(list(objective.values())),
+            declined="declined/loss" in metrics,
         )
 
     def basis_images(self) -> np.ndarray:
         """Return W's columns as pictures, count by height by width by one channel or three."""
-        return artifacts.basis_images(self.fit().W, self.pipeline().train.features.shape[1:])
+        pipeline = self.pipeline()
+        return artifacts.basis_images(np.asarray(pipeline.W), pipeline.train.features.shape[1:])
 
     def correct(self) -> dict[tuple[str, str], np.ndarray]:
+        """Return which test images were recognised, by condition and distance."""
         reach = self.launch.datasets[self.record.axes["dataset"]].tolerance
         return {(s.condition, s.distance): np.abs(s.label - s.truth) <= reach for s in self.tested}
 
     def predictions(self) -> pd.DataFrame:
+        """Return a row for each test image, condition and distance.
+
+        A trial without test images gives the cluster of each training image instead.
+        """
+        if not self.tested:
+            return self._clusters()
         scores, correct = self.tested, self.correct()
         image, truth, label, match = np.hstack(
             [(s.image, s.truth, s.label, s.match) for s in scores]
         )
         match = np.where(match < 0, -1, self.details.train[match])
-        try:
-            images, classes = self.dataset.names, self.dataset.classes
-        except Unavailable:  # Names are as private as the images.
-            images = tuple(f"image {k}" for k in range(max(image.max(), match.max()) + 1))
-            classes = tuple(f"class {k}" for k in range(max(truth.max(), label.max()) + 1))
+        images, classes = self._names(max(image.max(), match.max()), max(truth.max(), label.max()))
         if self.record.launch is None and self.dataset.tolerance:
             label[:] = format_1.UNKNOWN
         sizes = [len(score.image) for score in scores]
@@ -114,6 +154,7 @@ class StoredTrial:
         )
 
     def shown(self, condition: str, places: ArrayLike | None) -> np.ndarray:
+        """Return the test images under a condition, or only those at some `places` among them."""
         indices = {score.condition: score.image for score in self.tested}
         if condition not in indices:
             raise unknown("condition", condition, indices)
@@ -127,27 +168,41 @@ class StoredTrial:
         )
 
     def repairs(self) -> Repairs:
-        damaged, fit = self._training().images[:], self.fit()
-        trust = None
-        pipeline = self.pipeline()
-        if fit.trust is not None and pipeline.extracted is None:
-            trust = fit.trust.T.reshape(*damaged.shape[:3], -1).mean(axis=3)
-        return Repairs(damaged, trust, np.asarray(pipeline.images))
+        """Return the training images before and after their repair, in the user's order."""
+        damaged = repaired = self._training().images[:]
+        trust = self._learned()[Factorize.name].get("trust")
+        train = None if trust is None else self.pipeline().train
+        if trust is not None and train is not None and train.feature_method.pictorial:
+            trust = train.own_trust(trust.T.reshape(*damaged.shape[:3], -1).mean(axis=3))
+            repaired, trust = train.own_repair(train.pixels[:], trust), trust[self.order]
+        else:
+            trust = None
+        rows = self.details.train[self.order]
+        return Repairs(
+            damaged[self.order],
+            trust,
+            repaired[self.order],
+            labels=_named(self.labels, self.dataset.classes),
+            names=_named(rows, self.dataset.names),
+        )
 
     def pipeline(self, distance: str | None = None) -> Pipeline:
         """Return the trial's pipeline, ending in one of its distances or classifiers."""
-        axes, (images, labels, _) = self.record.axes, self._training()
-        steps = named_steps(axes, self.launch.scoring)
+        axes, learned = self.record.axes, self._learned()
+        methods = named_steps(axes, self.launch.scoring)
+        needed = {f"{step.kind} {methods[step.name].method}" for step in PREPARATIONS}
         if distance is not None:
-            steps["classifier"] = Step(distance, self._parameters(distance))
-        # A distance of the user's is looked up only when it runs, so its plugin may come later.
-        needed = {f"features {axes.get('features')}"}
+            methods[Classify.name] = Step(distance, self._parameters(distance))
         if distance in catalogue.recognisers():
             needed |= {f"distance {distance}", f"classifier {distance}"}
-        if not self.plugins and (lost := needed & set(self.launch.own)):
-            raise Unavailable(f"cannot run the {min(lost)} without its plugin: {UNTRUSTED}")
-        more = {"seed": axes["seed"], "plugins": self.plugins}
-        return Pipeline.from_fit(self.fit(), images, labels, steps, **more)
+        elif distance is not None:  # It is looked up only when it runs, so its plugin can wait.
+            learned[Classify.name] = {}
+        if not self.plugins and (missing := needed & set(self.launch.own)):
+            raise Unavailable(f"cannot run the {min(missing)} without its plugin: {UNTRUSTED}")
+        images, labels, _ = self._training()
+        return Pipeline.fit(
+            images, labels, methods, learned=learned, seed=axes["seed"], plugins=self.plugins
+        )
 
     def model(self, distance: str, *, whole_gallery: bool) -> Model:
         """Return the pipeline that the trial scored, or the same basis with every image in it."""
@@ -155,24 +210,82 @@ class StoredTrial:
         if distance not in measured:
             raise unknown("distance", distance, measured)
         dataset, pipeline, rows = self.dataset, self.pipeline(distance), self.details.train
+        if "trust" not in self._learned()[Factorize.name]:
+            pipeline = pipeline.replace(extracted=None)  # They follow from the images.
         about: dict[str, object] = {"study": self.store.name, "run_id": self.record.run_id}
-        if whole_gallery:  # Its rates were measured on images that are now in the gallery.
+        if whole_gallery:  # No rates: they were measured on images that are now in the gallery.
             others = np.setdiff1d(np.arange(len(dataset.labels)), rows)
-            pipeline = replace(pipeline, H=None).add(dataset.images[others], dataset.labels[others])
+            if len(others):
+                pipeline = pipeline.replace(H=None)
+                pipeline = pipeline.add(dataset.images[others], dataset.labels[others])
             rows = np.concatenate([rows, others])
         else:
-            own = (metric.name for metric in self.launch.metrics() if metric.distance == distance)
-            about |= {
-                name: self.record.metrics[name] for name in own if name in self.record.metrics
-            }
-        files = tuple(dataset.names[index] for index in rows)
-        return Model(pipeline, dataset.classes, files, dataset.scale, about, self.launch.own)
-
-    @property
-    def _is_pixels(self) -> bool:
-        return (
-            self.record.axes["algorithm"] == "pixels" and "algorithm pixels" not in self.launch.own
+            own = {metric.name for metric in self.launch.metrics() if metric.distance == distance}
+            about |= {name: value for name, value in self.record.metrics.items() if name in own}
+        given = image_hashes(dataset.images[rows], dataset.labels[rows])
+        return Model(
+            pipeline,
+            dataset.classes,
+            tuple(dataset.names[index] for index in rows),
+            dataset.scale,
+            about,
+            own=self.launch.own,
+            columns=dataset.columns,
+            originals=sorted(set(given) - set(image_hashes(pipeline.images[:], pipeline.labels))),
         )
+
+    def _learned(self) -> dict[str, State]:
+        """Return the state of each step of the fit. Earlier releases stored only the factors."""
+        if self.record.launch is None:
+            factors = factors_of(format_1.factors(self.store, self.record))
+            return artifacts.unpack_states({}) | {Factorize.name: factors}
+        wanted = [artifacts.BASIS, artifacts.CODES]
+        if self.record.axes["algorithm"] == "pixels" and "algorithm pixels" not in self.launch.own:
+            wanted = [name for name in wanted if self.record.has(name)]
+        return artifacts.unpack_states({n: self.store.artifact(self.record, n) for n in wanted})
+
+    def _clusters(self) -> pd.DataFrame:
+        """Return each training image's cluster, and the class that best stands for that cluster."""
+        from scipy.optimize import linear_sum_assignment  # It is slow to import.
+
+        found = [s for s in self.details.scores if s.condition == names.TRAIN]
+        if not found:
+            raise InputError(
+                "this trial tested no image and clustered none, so it has no predictions; "
+                "add a measure such as nmi to the study"
+            )
+        try:
+            order = self.order
+        except Unavailable:
+            order = np.arange(len(self.details.train))
+        score = found[0]
+        image, truth, cluster = score.image[order], score.truth[order], score.label[order]
+        counts = np.zeros((cluster.max() + 1, truth.max() + 1))
+        np.add.at(counts, (cluster, truth), 1)
+        present = np.unique(truth)
+        _, assigned = linear_sum_assignment(counts[:, present], maximize=True)
+        label = present[assigned][cluster]
+        images, classes = self._names(image.max(), truth.max())
+        return pd.DataFrame(
+            {
+                "image": _named(image, images),
+                "condition": score.condition,
+                "distance": score.distance,
+                "truth": _named(truth, classes),
+                "label": _named(label, classes),
+                "correct": label == truth,
+                "cluster": cluster,
+                "image_index": image,
+            }
+        )
+
+    def _names(self, last_image: int, last_class: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return the names of the images and classes, or numbers where those were kept private."""
+        try:
+            return self.dataset.names, self.dataset.classes
+        except Unavailable:
+            images = tuple(f"image {k}" for k in range(last_image + 1))
+            return images, tuple(f"class {k}" for k in range(last_class + 1))
 
     def _parameters(self, distance: str) -> dict[str, Value]:
         axes = self.record.axes

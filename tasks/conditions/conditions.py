@@ -13,8 +13,6 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from tasks.conditions.changes import disturbances
-from tasks.conditions.painting import FILLS
 from tasks.data.decoding import read_picture
 from tasks.data.listing import ImageFile
 from tasks.errors import InputError, unknown
@@ -23,6 +21,7 @@ from tasks.methods.declarations import Change
 from tasks.methods.parameters import Choice, Number, Span
 from tasks.methods.plugins import Plugin
 
+FILLS = ("black", "white", "gray", "noise", "salt_pepper", "texture")
 MAX_LEVELS = 100
 MAX_CHANGES = 20
 MAX_PICTURE_SIDE = 512
@@ -61,6 +60,11 @@ class Applied:
     picture_hash: str | None = None
     pictures: tuple[bytes, ...] = field(default=(), repr=False, compare=False)
 
+    @property
+    def moves(self) -> bool:
+        """Whether it is the built-in change that shifts, turns and zooms the images."""
+        return self.name == "shift" and self.fill is None
+
     def method(self, plugins: tuple[Plugin, ...] = ()) -> Change:
         """Return the change's declaration."""
         if self.name not in (known := catalogue.occlusions(plugins)):
@@ -91,7 +95,7 @@ class Occlusion:
         description = ", then ".join(_caption(change, plugins) for change in changes)
         method = changes[0].method(plugins)
         first = next(iter(method.parameters), "")
-        if len(changes) > 1 or method is disturbances.move or not _is_share(method, first):
+        if len(changes) > 1 or changes[0].moves or not _is_share(method, first):
             return cls(changes, description)
         return cls(changes, description, changes[0].values[0][1], _quantity(method, first))
 
@@ -126,6 +130,11 @@ class Occlusion:
     def fill(self) -> str | None:
         """What its hidden pixels show, or None if it hides none."""
         return " + ".join(dict.fromkeys(c.fill for c in self.changes if c.fill)) or None
+
+    @property
+    def moves(self) -> bool:
+        """Whether any of its changes moves the images."""
+        return any(change.moves for change in self.changes)
 
     def spec(self) -> dict[str, Any]:
         """Return the condition as JSON values, with a hash in place of any picture."""
@@ -218,7 +227,7 @@ def _method(mapping: Mapping[str, Any], plugins: tuple[Plugin, ...]) -> Change:
     methods = catalogue.occlusions(plugins)
     keys = {name: {name, *_keys(method)} for name, method in methods.items()}
     for name, method in methods.items():
-        if method not in disturbances.ALL:
+        if method.hides:
             keys[name].add("fill")
     for key in mapping:
         if key not in (known := set().union(*keys.values())):
@@ -250,7 +259,7 @@ def _applied(mapping: Mapping[str, Any], folder: Path, plugins: tuple[Plugin, ..
         if values[name] is None and key == method.name:
             raise InputError(f"{key} needs a number, as in {{{key}: 0.3}}")
     change, fill = Applied(method.name, tuple(values.items()), None), mapping.get("fill")
-    if method in disturbances.ALL:
+    if not method.hides:
         return change
     if path := picture_path(fill, folder):
         pictures = _read_picture(path)

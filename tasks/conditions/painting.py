@@ -6,20 +6,16 @@ from copy import deepcopy
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
+from tasks.conditions.conditions import Applied, Occlusion
 from tasks.errors import InputError
 from tasks.feature_extraction.grey import grey
 from tasks.methods.plugins import Plugin
-
-if TYPE_CHECKING:
-    from tasks.conditions.conditions import Applied, Occlusion
-
-FILLS = ("black", "white", "gray", "noise", "salt_pepper", "texture")
 
 _LEVELS = {"black": 0.0, "gray": 0.5, "white": 1.0}
 
@@ -33,7 +29,7 @@ class Occluded(NamedTuple):
 
 def occlude(
     images: np.ndarray,
-    occlusion: "Occlusion",
+    occlusion: Occlusion,
     seed: int | Sequence[int],
     plugins: tuple[Plugin, ...] = (),
 ) -> Occluded:
@@ -55,7 +51,7 @@ def occlude(
 
 
 def _apply(
-    change: "Applied", old: Occluded, rng: np.random.Generator, plugins: tuple[Plugin, ...]
+    change: Applied, old: Occluded, rng: np.random.Generator, plugins: tuple[Plugin, ...]
 ) -> Occluded:
     def call(plane: np.ndarray, rng: np.random.Generator) -> object:
         plane.flags.writeable = False
@@ -100,7 +96,7 @@ def _checked(result: object, name: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _fill(
-    change: "Applied", covered: np.ndarray, colour: bool, rng: np.random.Generator
+    change: Applied, covered: np.ndarray, colour: bool, rng: np.random.Generator
 ) -> np.ndarray | np.float32:
     """Return what the covered pixels show, in a shape that broadcasts to the images'."""
     count, height, width = covered.shape

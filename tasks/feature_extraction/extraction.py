@@ -1,10 +1,16 @@
 """Compute features, and carry a mask or a repair between them and their images."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from tasks.errors import InputError
 from tasks.images.stacks import Selection, blocks
 from tasks.methods.catalogue import Step
+from tasks.methods.declarations import Features
+
+if TYPE_CHECKING:
+    from tasks.classification.batch import Batch
 
 
 def extract(features: Step, images: Selection) -> Selection:
@@ -23,14 +29,22 @@ def extract(features: Step, images: Selection) -> Selection:
     return Selection(result)
 
 
-def spread(hidden: np.ndarray, features: Step, shape: tuple[int, ...]) -> np.ndarray:
-    """Return which features are unknown, given the hidden pixels as count by height by width."""
-    if not features.method.pictorial:
+def unknown_features(batch: "Batch") -> np.ndarray | None:
+    """Return True at each feature of a masked pixel, or None if the batch has no mask."""
+    if batch.hidden is None:
+        return None
+    check_maskable(batch.feature_method)
+    shape = batch.features.shape
+    return np.broadcast_to(batch.hidden, shape) if len(shape) == 4 else batch.hidden.max(axis=3)
+
+
+def check_maskable(features: Features) -> None:
+    """Raise InputError unless it is known which of the features a masked pixel reaches."""
+    if not features.pictorial:
         raise InputError(
-            f"it is not known which of {features.method.title} a masked pixel reaches; "
-            "use the features grey or colour, or loss: robust in place of a mask"
+            f"{features.title} can't be used with masked pixels or with loss: masked, since it "
+            "is not known which features a pixel reaches; use the features grey or colour"
         )
-    return np.broadcast_to(hidden[..., None] if len(shape) == 4 else hidden, shape)
 
 
 def repaint(

@@ -22,6 +22,7 @@ from tasks.methods.declarations import (
     Measure,
     Method,
     Projection,
+    made_in_functions,
 )
 from tasks.methods.parameters import Value, resolve
 from tasks.methods.plugins import Plugin, execute
@@ -65,10 +66,22 @@ def of_kind(kind: str, plugins: tuple[Plugin, ...] = ()) -> dict[str, Any]:
 
 def find(kind: str, name: object, plugins: tuple[Plugin, ...] = ()) -> Any:
     """Return the method of this kind and name."""
-    known = {str(method.value): method for method in of_kind(kind, plugins).values()}
-    if str(name) not in known:
-        raise unknown(kind, name, known)
-    return known[str(name)]
+    known = of_kind(kind, plugins)
+    spelled = {"True": "true", "False": "false"}.get(str(name)) if kind == "align" else None
+    if (spelled or str(name)) not in known:
+        raise not_found(kind, name, known)
+    return known[spelled or str(name)]
+
+
+def not_found(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """Return the error for a method's name that is not among the `known` ones."""
+    for declared_as in (kind, Classifier.kind) if kind == Distance.kind else (kind,):
+        if function := made_in_functions.get((declared_as, str(name).lower())):
+            return InputError(
+                f"the {declared_as} {name!r} was declared inside the function {function}, where "
+                "a study can't find it; declare it at the top level of its file"
+            )
+    return unknown(kind, name, known)
 
 
 def step(
@@ -160,8 +173,9 @@ def _declared(plugin: Plugin, plugins: tuple[Plugin, ...]) -> list[Method]:
     methods = _methods(execute(plugin))
     if not methods:
         raise InputError(
-            f"plugin {plugin.filename} defines no algorithm, loss, features, distance, classifier, "
-            "occlusion or measure; declare one, as in @algorithm('mine')"
+            f"plugin {plugin.filename} defines no algorithm, loss, features, aligner, distance, "
+            "classifier, occlusion or measure; declare one at the top level of the file, as in "
+            "@algorithm('mine')"
         )
     others = [p for p in plugins if (p.filename, p.source) in plugin.helpers]
     borrowed = {_key(method) for other in others for method in _methods(execute(other))}

@@ -7,10 +7,10 @@ taken, `mask` may be True at its unknown entries, or X may be a masked array.
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,15 +27,25 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from tasks.classification.batch import Batch
 from tasks.classification.confidence import shortfalls
 from tasks.errors import InputError
-from tasks.factorization.fitting import factorize, unknown_entries
-from tasks.feature_extraction.extraction import extract, spread
-from tasks.images.stacks import Selection, plane
+from tasks.factorization.fitting import unknown_entries
+from tasks.feature_extraction.unit_length import unit_length
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
-from tasks.methods.declarations import Algorithm, Classifier, Distance, Features, Loss, Method
+from tasks.methods.declarations import (
+    Algorithm,
+    Alignment,
+    Classifier,
+    Distance,
+    Features,
+    Loss,
+    Method,
+    Recogniser,
+)
 from tasks.methods.parameters import Value
 from tasks.models import weighing
+from tasks.models.threads import by_block
 from tasks.pipeline import Pipeline
+from tasks.pipeline.steps import PREDICTING_STEPS, Factorize
 
 _FLOATS = [np.float64, np.float32]
 
@@ -51,9 +61,10 @@ class _Factorizer(BaseEstimator):
     loss: str | Loss = "squared"
     image_shape: tuple[int, ...] | None = None
     features: str | Features = "grey"
-    align: bool = False
+    align: bool | str | Alignment = False
     projection: str = "orthogonal"
     parameters: Mapping[str, Value] | None = None
+    device: str | None = None
     random_state: int | np.random.RandomState | None = 0
 
     def _rows(self, X: Any, mask: ArrayLike | None, *, reset: bool = False) -> np.ndarray:
@@ -80,50 +91,52 @@ class _Factorizer(BaseEstimator):
             raise InputError(f"image_shape {shape} is not a height and width of {pixels} pixels")
         return rows.astype(np.float32, order="C").reshape(count, *shape[:2], -1)
 
-    def _fit(self, rows: np.ndarray, labels: np.ndarray | None, **given: Any) -> Pipeline:
-        """Factorize the rows' features. `given` has the classifier, if there is one."""
+    def _fit(self, rows: np.ndarray, labels: np.ndarray | None, **classifier: Any) -> Pipeline:
+        """Train the pipeline on the rows, and set the attributes that describe its fit."""
         check_non_negative(np.asarray(rows), f"{type(self).__name__}.fit")
-        others, steps = dict(self.parameters or {}), {}
-        for name, method in {"features": self.features, **given}.items():
-            kind = Distance.kind if name == "classifier" else name
-            found = method if isinstance(method, Method) else catalogue.find(kind, method)
-            own = {key: others.pop(key, None) for key in found.parameters}
-            steps[name] = Step(method, catalogue.step(kind, found, own).values)
-        step, images = catalogue.step("features", *steps["features"]), self._unfold(rows)
-        spatial = self.align or not step.method.pictorial or given.get("classifier") == "robust"
-        if spatial and self.image_shape is None:
-            raise InputError("to look at neighbouring pixels, it needs image_shape=(height, width)")
-
-        training = Selection(np.asarray(images))
-        features = extract(step, training)
-        V = rows  # They keep their precision where they are their own features.
-        if not step.method.pictorial or features.length != rows.shape[1]:
-            V = features.flat(slice(None))
-            if np.ma.is_masked(images):
-                hidden = np.ma.getmaskarray(images).max(axis=3)
-                V = np.ma.masked_array(V, spread(hidden, step, features.shape))
-        seed: Any = self.random_state
-        seed = int(
-            seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
+        images, methods = self._unfold(rows), self._methods(classifier)
+        pipeline = Pipeline.fit(
+            np.asarray(images),
+            np.zeros(len(rows), int) if labels is None else labels,
+            methods,
+            hidden=np.ma.getmaskarray(images) if np.ma.is_masked(images) else None,
+            labels_seen={Factorize.name: labels},
+            seed=self._seed(),
         )
-        loss = None if self.loss == "squared" else self.loss  # Most algorithms have no choice.
-        values: dict[str, Any] = {"s_w": self.s_w, "s_h": self.s_h, "loss": loss, **others}
-        if self.image_shape is not None:
-            values["image_shape"] = shape if len(shape := features.shape[1:]) == 3 else plane(shape)
-        fit = factorize(V.T, self.algorithm, self.n_components, seed=seed, labels=labels, **values)
-
-        self.components_ = fit.W.T if isinstance(fit.W, np.ndarray) else None
+        fit = cast(Factorize, pipeline.steps[Factorize.name]).result
+        self.components_ = None if fit.W is None else fit.W.T.astype(rows.dtype)
         self.trust_ = None if fit.trust is None else fit.trust.T
         self.error_, self.n_iter_ = float(fit.errors[-1]), fit.iterations
-        if self.components_ is None:
-            fit = replace(fit, W=None, H=None)
-        steps |= {"align": Step(bool(self.align)), "projection": Step(self.projection)}
-        labels = np.zeros(len(rows), int) if labels is None else labels
-        extracted = None if step.method.pictorial else features[:]
-        pipeline = Pipeline.from_fit(fit, training, labels, steps, seed=seed, extracted=extracted)
         self._n_features_out = pipeline.train.features.length if fit.H is None else len(fit.H)
-        pipeline.step("projection")
-        return pipeline
+        return pipeline.replace()  # This lets go of what only the training needed.
+
+    def _methods(self, classifier: Mapping[str, Any]) -> dict[str, Step]:
+        """Return each step's method. The algorithm gets the `parameters` that no other takes."""
+        align = self.align if isinstance(self.align, str | Method) else bool(self.align)
+        given = {"align": align, "features": self.features, "projection": self.projection}
+        given |= classifier
+        remaining, methods = dict(self.parameters or {}), {}
+        for step in PREDICTING_STEPS:
+            if step.name not in given:
+                continue
+            name = given[step.name]
+            method = name if isinstance(name, Method) else catalogue.find(step.kind, name)
+            own = {key: remaining.pop(key, None) for key in method.parameters}
+            methods[step.name] = Step(name, catalogue.step(step.kind, method, own).values)
+            if self.image_shape is None and _looks_at_neighbours(method):
+                raise InputError(f"{method.title} needs image_shape=(height, width)")
+
+        values: dict[str, Any] = {"r": self.n_components, "s_w": self.s_w, "s_h": self.s_h}
+        values["loss"] = None if self.loss == "squared" else self.loss  # Most have no other.
+        values["device"] = self.device
+        if self.image_shape is None:
+            values["image_shape"] = None
+        return methods | {Factorize.name: Step(self.algorithm, values | remaining)}
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -169,15 +182,16 @@ class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factori
         rows, labels, algorithm = self._rows(X, mask, reset=True), None, self.algorithm
         if isinstance(algorithm, str):
             algorithm = catalogue.find("algorithm", algorithm)
-        if y is not None and (self.align or "labels" in getattr(algorithm, "asks", ())):
+        learns = self.align or getattr(self.features, "learn", None)
+        if y is not None and (learns or "labels" in getattr(algorithm, "asks", ())):
             _, labels = np.unique(column_or_1d(y), return_inverse=True)
         self._pipeline = self._fit(rows, labels)
         # Aligning or filling in needs the training rows. A transformer that won't keeps a blank.
         self._fills_in = self.trust_ is not None or self.projection == "robust"
         if not (self._fills_in or self.align):
             blank, none = np.zeros_like(self._pipeline.train.colour[:1]), np.zeros(1, int)
-            self._pipeline = replace(
-                self._pipeline, images=blank, labels=none, H=None, extracted=None
+            self._pipeline = self._pipeline.replace(
+                images=blank, labels=none, H=None, extracted=None
             )
         return self
 
@@ -187,7 +201,7 @@ class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factori
         rows = self._rows(X, mask)
         if np.ma.isMaskedArray(rows) and not self._fills_in:
             raise InputError("to transform rows with unknown entries, fit with loss='masked'")
-        (codes,) = weighing.by_block(self._pipeline, lambda test: [test.codes], self._unfold(rows))
+        (codes,) = by_block(self._pipeline, lambda test: [test.codes], self._unfold(rows))
         return codes.astype(rows.dtype) if self.components_ is None else codes
 
     def fit_transform(
@@ -231,17 +245,17 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
         images, pipeline = self._unfold(rows), self._pipeline
         if self.loss == "robust":
             repairing = weighing.repairing(pipeline)
-            images, _ = weighing.by_block(repairing, partial(weighing.repair, repairing), images)
+            images, _ = by_block(repairing, partial(weighing.repair, repairing), images)
         known = self.classes_[pipeline.labels]
         classes, labels = np.unique(np.concatenate([known, targets]), return_inverse=True)
-        pipeline = replace(pipeline, labels=labels[: len(known)])
-        return self._keep(weighing.enrol(pipeline, images, labels[len(known) :]), classes)
+        pipeline = pipeline.replace(labels=labels[: len(known)])
+        return self._keep(pipeline.add(images, labels[len(known) :]), classes)
 
     def predict(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
         """Return each image's class."""
         check_is_fitted(self)
         images, pipeline = self._unfold(self._rows(X, mask)), self._pipeline
-        labels, _, _ = weighing.by_block(pipeline, lambda test: pipeline.classify(test)[0], images)
+        labels, _, _ = by_block(pipeline, lambda test: pipeline.classify(test)[0], images)
         return self.classes_[labels]
 
     def decision_function(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
@@ -257,7 +271,7 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
             matches, costs, evidence = weighing.weigh(pipeline, test)
             return matches.label[:, None] == pipeline.classes, shortfalls(costs), evidence
 
-        chosen, behind, evidence = weighing.by_block(pipeline, weigh, images)
+        chosen, behind, evidence = by_block(pipeline, weigh, images)
         odds = np.zeros((len(images), 1))
         if len(self.classes_) != 2:
             if not self._calibrations:
@@ -281,3 +295,12 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
         self._pipeline, self.classes_ = pipeline, classes
         self._calibrations: list[Any] = []  # It is filled in, as predicting may set no attribute.
         return self
+
+
+def _looks_at_neighbours(method: Method) -> bool:
+    """Return whether a method must know which pixels of a row lie next to each other."""
+    if isinstance(method, Alignment):
+        return bool(method.value)
+    if isinstance(method, Features):
+        return not method.pictorial and method is not unit_length
+    return isinstance(method, Recogniser) and method.align is not None

@@ -28,7 +28,8 @@ class Basis:
         train: np.ndarray | Selection | None = None,
     ) -> None:
         if W is not None:
-            W = np.array(W, np.float64, order="C")
+            frozen = isinstance(W, np.ndarray) and not W.flags.writeable
+            W = np.array(W, np.float64, order="C", copy=None if frozen else True)
             if W.ndim != 2 or not W.size or not np.isfinite(W).all():
                 raise InputError("W must be a matrix of finite numbers, pixels by components")
             W.flags.writeable = False

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,6 +13,7 @@ from PIL import Image
 from tasks.factorization.fit import Fit
 from tasks.images.stacks import plane
 from tasks.methods.plugins import Plugin, pack
+from tasks.pipeline.steps import FITTED_STEPS, Factorize, State, factors_of, flattened, state_in
 
 BASIS, CODES, PICTURE = "basis.npy", "codes.npz", "basis.png"
 FACTORS = (BASIS, CODES, PICTURE)
@@ -84,26 +85,49 @@ class Details:
         return cls(FitSummary(header["metrics"], *curves), train, scores)
 
 
+def pack_states(learned: Mapping[str, State], shape: tuple[int, ...]) -> dict[str, bytes]:
+    """Return the files that hold what each step learned, given the shape of an image's features.
+
+    W has a file of its own. `CODES` has H, the trust, and each other array as STEP.NAME.
+    """
+    factors = learned[Factorize.name]
+    arrays = flattened({name: learned[name] for name in learned if name != Factorize.name})
+    files = {}
+    if "W" in factors:
+        basis, picture = io.BytesIO(), io.BytesIO()
+        np.save(basis, factors["W"])
+        _mosaic(factors["W"], shape).save(picture, "png", compress_level=1)
+        files = {BASIS: basis.getvalue(), PICTURE: picture.getvalue()}
+        arrays["H"] = factors["H"]
+    if "trust" in factors:
+        arrays["trust"] = np.rint(factors["trust"] * _TRUST_LEVELS).astype(np.uint8)
+    return files | {CODES: _npz(**arrays)} if arrays else files
+
+
 def pack_fit(fit: Fit, shape: tuple[int, ...]) -> dict[str, bytes]:
-    """Return the content of each file by name, given the shape of one image's features."""
-    if fit.W is None:
-        return {}
-    basis, picture = io.BytesIO(), io.BytesIO()
-    np.save(basis, fit.W)
-    _mosaic(fit.W, shape).save(picture, "png", compress_level=1)
-    codes = {"H": fit.H}
-    if fit.trust is not None:
-        codes["trust"] = np.rint(fit.trust * _TRUST_LEVELS).astype(np.uint8)
-    return {BASIS: basis.getvalue(), CODES: _npz(**codes), PICTURE: picture.getvalue()}
+    """Return the files of a factorization alone."""
+    return pack_states({Factorize.name: factors_of(fit)}, shape)
+
+
+def unpack_states(files: Mapping[str, bytes]) -> dict[str, State]:
+    """Return the state of each step of a fit. One that left nothing in the files has no arrays."""
+    arrays = {}
+    if CODES in files:
+        with np.load(io.BytesIO(files[CODES])) as stored:
+            arrays = dict(stored)
+    if BASIS in files:
+        arrays["W"] = np.load(io.BytesIO(files[BASIS]))
+    if "trust" in arrays:
+        arrays["trust"] = arrays["trust"] / np.float32(_TRUST_LEVELS)
+    factors = {name: arrays[name] for name in ("W", "H", "trust") if name in arrays}
+    states = {step.name: state_in(arrays, step.name) for step in FITTED_STEPS}
+    return states | {Factorize.name: factors}
 
 
 def unpack_fit(files: Mapping[str, bytes]) -> Fit:
-    """Return W, H and the trust. Raw pixels have no files, and none of those."""
-    if not files:
-        return Fit(None, None)  # type: ignore[arg-type]
-    with np.load(io.BytesIO(files[CODES])) as codes:
-        trust = codes["trust"] / np.float32(_TRUST_LEVELS) if "trust" in codes else None
-        return Fit(np.load(io.BytesIO(files[BASIS])), codes["H"], trust=trust)
+    """Return W, H and the trust. A fit of raw pixels has none of them."""
+    factors: Mapping[str, Any] = unpack_states(files)[Factorize.name]
+    return Fit(**{"W": None, "H": None, **factors})
 
 
 def pack_plugins(plugins: Iterable[Plugin]) -> dict[str, bytes]:

@@ -1,83 +1,71 @@
-"""The fit: factorize the training images' features, as they are after any damage."""
+"""A trial's fit: train the pipeline up to the factorization, and measure the result."""
 
 import math
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from tasks import names
+from tasks.classification.batch import Batch
 from tasks.data.dataset import Dataset
 from tasks.factorization.algebra import inner
 from tasks.factorization.fit import Fit
-from tasks.factorization.fitting import factorize
 from tasks.factorization.sparseness import sparseness
-from tasks.feature_extraction.extraction import extract, spread
-from tasks.images.stacks import Selection, blocks, plane
-from tasks.methods import catalogue
-from tasks.methods.catalogue import Step
+from tasks.feature_extraction.extraction import unknown_features
+from tasks.images.stacks import blocks
+from tasks.pipeline import Pipeline
+from tasks.pipeline.pipeline import untouched
+from tasks.pipeline.steps import FITTED_STEPS, PREPARATIONS, Align, Factorize, no_memory
 from tasks.trial import artifacts
 from tasks.trial.artifacts import FitSummary
 from tasks.trial.steps import Memo, Trial
 
 CURVE_POINTS = 30
+"""At most so many points of an error curve are stored. They are spaced on a log scale."""
 HELD_OUT = 0.1
 """The share of the entries that `holdout_error` hides."""
-_HOLDOUT_STREAM = 4
+_HOLDOUT_STREAM = 4  # Keeps its random numbers apart from the other uses of the seed.
 
 
 def run(trial: Trial, dataset: Dataset, memo: Memo) -> tuple[FitSummary, dict[str, bytes]]:
     """Return what was measured of a trial's fit, and its files."""
-    sample, chosen = trial.fit.sample, trial.steps["features"]
-    step = catalogue.step("features", *chosen, trial.plugins)
+    sample = trial.fit.sample
     images, labels, covered = sample.training(dataset, trial.plugins)
-    features = memo.features(trial.fit, step, images)
-
     hidden = None if dataset.hidden is None else dataset.hidden[sample.indices]
-    if trial.axes.get("loss") == "masked":
+    if trial.axes.get("loss") == "masked":  # This loss is told which pixels the damage covered.
         told = np.zeros(images.shape[:3], bool) if covered is None else covered
         hidden = told if hidden is None else told | hidden
-    mask = None if hidden is None else spread(hidden, step, features.shape).reshape(len(labels), -1)
-
-    started = time.perf_counter()
-    fit = _factorize(trial, features, labels, mask)
-    metrics = {"fit_seconds": time.perf_counter() - started, **_describe(fit)}
-    if sample.damage:
-        undamaged = replace(sample, damage=None).training(dataset, trial.plugins).images
-        metrics |= _recovery(extract(step, undamaged), features, fit, step)
-    elif fit.W is not None and mask is None:
-        metrics |= _recovery(features, features, fit, step)
-    if trial.fit.holdout:
-        metrics[names.HOLDOUT] = _holdout_error(trial, features, labels, mask)
-    if mask is None and not names.repairs({"loss": trial.axes.get("loss")}):
-        fit = replace(fit, trust=None)  # Scores that ignore the fit count on unrepaired images.
-    summary = FitSummary(metrics, _curve(fit.errors), _curve(fit.objective))
-    return summary, artifacts.pack_fit(fit, features.shape[1:])
-
-
-def _factorize(
-    trial: Trial, features: Selection, labels: np.ndarray, mask: np.ndarray | None
-) -> Fit:
-    """Return the fit. Features that are their own codes have no W and no H."""
-    algorithm = catalogue.algorithms(trial.plugins)[trial.steps["algorithm"].method]
-    values: dict[str, Any] = dict(trial.steps["algorithm"].values)
-    if loss := trial.steps.get("loss"):
-        values |= {"loss": catalogue.losses(trial.plugins)[loss.method], **loss.values}
-    fit = factorize(
-        features.array.reshape(-1, features.length).T,
-        algorithm,
-        seed=trial.axes["seed"],
-        columns=features.rows,
-        labels=labels if algorithm.sees_labels(values) else None,
-        image_shape=shape if len(shape := features.shape[1:]) == 3 else plane(shape),
-        mask=None if mask is None else mask.T,
-        **values,
+    pipeline = Pipeline.fit(
+        images,
+        labels,
+        trial.steps,
+        hidden=hidden,
+        labels_seen=trial.labels_seen(labels),
+        memory=memo.for_images(trial.fit.images),
+        seed=trial.fit.seed,
+        plugins=trial.plugins,
     )
-    if algorithm is catalogue.algorithms()["pixels"]:
-        return replace(fit, W=None, H=None)  # type: ignore[arg-type]
-    return replace(fit, W=fit.W.toarray()) if hasattr(fit.W, "toarray") else fit
+
+    step = cast(Factorize, pipeline.steps[Factorize.name])
+    fit, train = step.result, step.factorized
+    metrics = {"fit_seconds": step.seconds, **_describe(fit)}
+    if sample.damage:
+        metrics |= _recovery(_undamaged(trial, dataset, pipeline), train, fit)
+    elif fit.W is not None and hidden is None:
+        metrics |= _recovery(train, train, fit)
+    if trial.fit.holdout:
+        metrics[names.HOLDOUT] = _holdout_error(step)
+    learned = {kind.name: dict(pipeline.steps[kind.name].state or {}) for kind in FITTED_STEPS}
+    declined = {"loss": fit.declined} | {name: s.get("declined") for name, s in learned.items()}
+    metrics |= {f"declined/{kind}": 1.0 for kind in declined if declined[kind]}
+
+    if hidden is None and not names.repairs({"loss": trial.axes.get("loss")}):
+        # Scores that ignore the fit are shared between trials, so the images must stay unrepaired.
+        learned[Factorize.name].pop("trust", None)
+    summary = FitSummary(metrics, _curve(fit.errors), _curve(fit.objective))
+    return summary, artifacts.pack_states(learned, train.features.shape[1:])
 
 
 def _describe(fit: Fit) -> dict[str, float]:
@@ -99,35 +87,50 @@ def _curve(values: Sequence[float] | np.ndarray) -> dict[int, float]:
     return {int(step): float(values[step - 1]) for step in steps}
 
 
-def _recovery(
-    undamaged: Selection, damaged: Selection, fit: Fit, step: Step
-) -> Mapping[str, float]:
+def _undamaged(trial: Trial, dataset: Dataset, pipeline: Pipeline) -> Batch:
+    """Return the training images without their damage, prepared as the damaged ones were."""
+    sample = trial.fit.sample
+    images, labels, _ = replace(sample, damage=None).training(dataset, trial.plugins)
+    batch = untouched(images, labels)
+    for kind in PREPARATIONS:
+        # Where the damage moved the images, their poses undo a move that these have not made.
+        if not (kind is Align and sample.damage and sample.damage.moves):
+            batch = replace(pipeline.steps[kind.name], memory=no_memory).transform_training(batch)
+    return batch
+
+
+def _recovery(undamaged: Batch, fitted: Batch, fit: Fit) -> dict[str, float]:
     """Return ‖V − WH‖ / ‖V‖ and the PSNR in decibels, where V holds the `undamaged` features."""
-    squares = total = peak = 0.0
+    squared_error = squared_norm = peak = 0.0
     for rows in blocks(len(undamaged)):
-        truth = undamaged.flat(rows)
-        if damaged is not undamaged:
-            rebuilt = damaged.flat(rows) if fit.W is None else fit.H[:, rows].T @ fit.W.T
-            squares += np.square(truth - rebuilt).sum(dtype=float)
-        total += inner(truth, truth)
-        peak = 1.0 if step.method.pictorial else max(peak, float(truth.max()))
-    squares = squares if damaged is not undamaged else fit.errors[-1] ** 2 * total
-    mean = max(squares / math.prod(undamaged.shape), float(np.finfo(np.float32).eps * peak) ** 2)
-    return {names.RECOVERY: math.sqrt(squares / total), names.PSNR: 10 * math.log10(peak**2 / mean)}
+        truth = undamaged.features.flat(rows)
+        if fitted is not undamaged:
+            rebuilt = fitted.features.flat(rows) if fit.W is None else fit.H[:, rows].T @ fit.W.T
+            squared_error += np.square(truth - rebuilt).sum(dtype=float)
+        squared_norm += inner(truth, truth)
+        peak = 1.0 if fitted.feature_method.pictorial else max(peak, float(truth.max()))
+    if fitted is undamaged:  # The fit has computed this error already.
+        squared_error = fit.errors[-1] ** 2 * squared_norm
+    rounding = float(np.finfo(np.float32).eps * peak) ** 2  # Keeps a perfect fit's PSNR finite.
+    mean_square = max(squared_error / math.prod(undamaged.features.shape), rounding)
+    return {
+        names.RECOVERY: math.sqrt(squared_error / squared_norm),
+        names.PSNR: 10 * math.log10(peak**2 / mean_square),
+    }
 
 
-def _holdout_error(
-    trial: Trial, features: Selection, labels: np.ndarray, mask: np.ndarray | None
-) -> float:
+def _holdout_error(step: Factorize) -> float:
     """Fit again with some entries hidden, and return the relative error on those (Wold 1978)."""
-    rng = np.random.default_rng([trial.axes["seed"], _HOLDOUT_STREAM])
-    held = rng.random((len(features), features.length), np.float32) < HELD_OUT
-    if mask is not None:
-        held &= ~mask
-    fit = _factorize(trial, features, labels, held if mask is None else held | mask)
-    squares = total = 0.0
+    train, rng = step.factorized, np.random.default_rng([step.seed, _HOLDOUT_STREAM])
+    features, unknown = train.features, unknown_features(train)
+    held = rng.random(features.shape, np.float32) < HELD_OUT
+    if unknown is not None:
+        held &= ~unknown
+    fit = step.factorize(train, held if unknown is None else held | unknown)
+    squared_error = squared_norm = 0.0
     for rows in blocks(len(features)):
-        truth, rebuilt = features.flat(rows), fit.H[:, rows].T @ fit.W.T
-        squares += np.square((truth - rebuilt)[held[rows]]).sum(dtype=float)
-        total += np.square(truth[held[rows]]).sum(dtype=float)
-    return math.sqrt(squares / total) if total else 0.0
+        truth = features[rows]
+        rebuilt = (fit.H[:, rows].T @ fit.W.T).reshape(truth.shape)
+        squared_error += np.square((truth - rebuilt)[held[rows]]).sum(dtype=float)
+        squared_norm += np.square(truth[held[rows]]).sum(dtype=float)
+    return math.sqrt(squared_error / squared_norm) if squared_norm else 0.0

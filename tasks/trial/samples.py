@@ -13,7 +13,7 @@ from tasks.methods.plugins import Plugin
 
 # Beside the trial's seed, these keep the random streams of the conditions apart.
 TEST_STREAM, VALIDATION_STREAM, TRAINING_STREAM = 1, 2, 3
-_DAMAGE = 7
+_LABEL_STREAM, _DAMAGE = 5, 7
 _PIXELS_AT_A_TIME = 2**23
 
 
@@ -106,6 +106,21 @@ class Sample:
         if self.damage is None:
             return images, None
         return occlude(images, self.damage, (*self.stream, run, 0, _DAMAGE), plugins)
+
+
+def hide_labels(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Return the labels with -1 in place of all but a `share` of each class.
+
+    A class keeps the nearest whole number of its labels, and at least one if the share is not 0.
+    Under one seed, a larger share keeps the same labels and more.
+    """
+    shuffled = np.random.default_rng([seed, _LABEL_STREAM]).permutation(len(labels))
+    seen = np.full(len(labels), -1)
+    for label in np.unique(labels):
+        members = shuffled[labels[shuffled] == label]
+        count = max(int(share * len(members) + 0.5), 1) if share else 0
+        seen[members[:count]] = label
+    return seen
 
 
 def _run_size(dataset: Dataset) -> int:

@@ -1,4 +1,4 @@
-"""The score: the label that each image of a sample is given."""
+"""A trial's scores: the label that each image of a sample is given."""
 
 from collections.abc import Mapping
 
@@ -12,6 +12,7 @@ from tasks.feature_extraction.grey import grey
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.pipeline import Pipeline
+from tasks.pipeline.steps import PREPARATIONS, STEPS, Classify, Extract, Factorize
 from tasks.trial import artifacts
 from tasks.trial.artifacts import Score
 from tasks.trial.samples import Block
@@ -21,9 +22,12 @@ from tasks.trial.steps import Memo, Part, ScoreStep, Trial
 class Scorer:
     """Computes the scores that share a pipeline. Parts in a row share their images and codes.
 
-    Args:
-        score: Any one of them.
-        factors: The files of the trial's fit.
+    Parameters
+    ----------
+    score
+        Any one of those scores.
+    factors
+        The files of the trial's fit.
     """
 
     def __init__(
@@ -34,30 +38,47 @@ class Scorer:
         dataset: Dataset,
         memo: Memo,
     ) -> None:
-        self._dataset, self._memo = dataset, memo
-        self._run: tuple[object, np.ndarray] | None = None
-        self._batch: tuple[object, Batch] | None = None
-        images, labels, _ = trial.fit.sample.training(dataset, trial.plugins)
-        steps = dict(trial.steps)
+        self._trial, self._dataset, self._memo = trial, dataset, memo
+        self._training = trial.fit.sample.training(dataset, trial.plugins)
+        self._methods, self._learned = trial.steps, artifacts.unpack_states(factors)
         if not score.reads_fit:
-            steps, factors = {"align": steps["align"], "features": Step(grey)}, {}
-        features = catalogue.step("features", *steps["features"], trial.plugins)
-        more = {"seed": trial.axes["seed"], "plugins": trial.plugins}
-        if not features.method.pictorial:
-            more["extracted"] = memo.features(trial.fit, features, images).array
-        fit = artifacts.unpack_fit(factors)
-        self._pipeline = Pipeline.from_fit(fit, images, labels, steps, **more)
-        self._costly = not features.method.pictorial or trial.axes["align"]
+            kept = {step.name: trial.steps[step.name] for step in STEPS if step.changes_images}
+            self._methods, self._learned = {**kept, Extract.name: Step(grey)}, {Factorize.name: {}}
+        self._pipeline = self._fit({})
+        self._with_own_gallery: dict[str, Pipeline] = {}
+        self._last_run: tuple[object, np.ndarray] | None = None
+        self._last_batch: tuple[object, Batch] | None = None
 
     def compute(self, part: Part) -> Score:
+        """Return the labels of one part."""
         score, block = part
         if block is None:
             return self._cluster(score)
-        found, _ = self._pipeline.classify(self._test(score, block), score.classifier)
+        pipeline = self._pipeline
+        if catalogue.find(Classify.kind, score.distance, pipeline.plugins).align:
+            if score.distance not in self._with_own_gallery:
+                fitted = self._fit({Classify.name: score.classifier})
+                self._with_own_gallery[score.distance] = fitted
+            pipeline = self._with_own_gallery[score.distance]
+        found, _ = pipeline.classify(self._test(score, block), score.classifier)
         return Score(found.label, found.index)
 
+    def _fit(self, classifier: Mapping[str, Step]) -> Pipeline:
+        """Return the trial's pipeline. Only what its stored fit does not hold is learned."""
+        trial, (images, labels, _) = self._trial, self._training
+        return Pipeline.fit(
+            images,
+            labels,
+            {**self._methods, **classifier},
+            labels_seen=trial.labels_seen(labels),
+            learned=self._learned,
+            memory=self._memo.for_images(trial.fit.images),
+            seed=trial.axes["seed"],
+            plugins=trial.plugins,
+        )
+
     def _cluster(self, score: ScoreStep) -> Score:
-        """Label each image with its cluster, of as many as the sample has classes."""
+        """Label each image with its cluster. There are as many as the sample has classes."""
         pipeline, sample = self._pipeline, score.sample
         if score.condition != names.TRAIN:
             each = (self._test(score, block).codes for block in sample.blocks(self._dataset))
@@ -65,27 +86,32 @@ class Scorer:
         else:
             codes = pipeline.train.codes if pipeline.H is None else pipeline.H.T.astype(float)
         classes = len(np.unique(self._dataset.labels[sample.indices]))
-        labels = cluster(codes, classes, np.random.default_rng(pipeline.seed))
+        labels = cluster(codes, classes, np.random.default_rng(self._trial.fit.seed))
         return Score(labels, np.full(len(codes), -1))
 
     def _test(self, score: ScoreStep, block: Block) -> Batch:
-        dataset, pipeline = self._dataset, self._pipeline
-        key = score.prepared, block
-        if self._batch is None or self._batch[0] != key:
+        """Return a block of the score's images, as a classifier sees them."""
+        pipeline, key = self._pipeline, (score.prepared, block)
+        if self._last_batch is None or self._last_batch[0] != key:
 
-            def prepare() -> tuple[np.ndarray, np.ndarray]:
+            def prepare() -> Batch:
                 return pipeline.prepare(self._shown(score, block))
 
-            images, features = self._memo.get(key, prepare) if self._costly else prepare()
-            indices = score.sample.runs(dataset)[block.run][block.rows]
-            hidden = None if dataset.hidden is None else dataset.hidden[indices]
-            masked = hidden is not None and hidden.any()
-            self._batch = key, pipeline.project(images, features, hidden if masked else None)
-        return self._batch[1]
+            # With only the default steps, preparing is too quick to be worth the memory.
+            costly = any(pipeline.step(s.name).method.value != s.default for s in PREPARATIONS)
+            prepared = self._memo.get(key, prepare) if costly else prepare()
+            self._last_batch = key, pipeline.project(prepared)
+        return self._last_batch[1]
 
     def _shown(self, score: ScoreStep, block: Block) -> np.ndarray:
+        """Return a block's images under their condition, with any mask that the user gave."""
+        dataset, sample = self._dataset, score.sample
         key = score.prepared, block.repeat, block.run
-        if self._run is None or self._run[0] != key:
-            plugins = self._pipeline.plugins
-            self._run = key, score.sample.shown(self._dataset, plugins, block.run, block.repeat)
-        return self._run[1][block.rows]
+        if self._last_run is None or self._last_run[0] != key:
+            painted = sample.shown(dataset, self._trial.plugins, block.run, block.repeat)
+            self._last_run = key, painted
+        images = self._last_run[1][block.rows]
+        if dataset.hidden is None:
+            return images
+        hidden = dataset.hidden[sample.runs(dataset)[block.run][block.rows]]
+        return np.ma.masked_array(images, np.broadcast_to(hidden[..., None], images.shape))

@@ -1,15 +1,18 @@
-"""The recogniser that discounts occlusion. `tasks.classification.robust` holds its parts."""
+"""The recogniser that discounts occlusion. `tasks.classification.robust` holds its parts.
+
+Those are imported inside the functions, so that listing methods does not load Numba.
+"""
 
 import numpy as np
 
+from tasks.alignment import methods
 from tasks.classification.batch import Batch
-from tasks.methods.declarations import distance
+from tasks.methods.declarations import Distance
 
 
-@distance("robust", reads_fit=False)
-def robust(test: Batch, train: Batch) -> np.ndarray:
-    """The cost of each class, at that class's best training image."""
-    from tasks.classification.robust.scoring import match_classes  # Listing must not load Numba.
+def compare(test: Batch, train: Batch) -> np.ndarray:
+    """Return the cost of each class, at that class's best training image."""
+    from tasks.classification.robust.scoring import match_classes
 
     table = np.full((len(test), len(train)), np.inf)
     for row, found in zip(table, test.once(match_classes, train), strict=True):
@@ -17,16 +20,25 @@ def robust(test: Batch, train: Batch) -> np.ndarray:
     return table
 
 
-def registered(test: Batch, train: Batch) -> np.ndarray:
-    """Return the grey images, each in the pose in which `robust` matched its best class."""
-    from tasks.classification.robust.scoring import registered_images
+def matched_poses(test: Batch, train: Batch) -> np.ndarray:
+    """Return the pose in which each image matched its best class."""
+    from tasks.classification.robust.scoring import match_classes
 
-    return test.once(registered_images, train)
+    return np.array([found.pose for found in test.once(match_classes, train)])
+
+
+def registered(test: Batch, train: Batch) -> np.ndarray:
+    """Return the grey images, each in the pose in which it matched its best class."""
+    return test.moved(matched_poses(test, train)).images
 
 
 def trusted(test: Batch, train: Batch) -> np.ndarray:
-    """Return how far `robust` relied on each pixel of each image as it was given, from 0 to 1."""
+    """Return how far the match relied on each pixel of each image as it was given, from 0 to 1."""
     from tasks.classification.robust.scoring import trust_map
 
-    trust = trust_map(test, train)
-    return trust if test.trust is None else trust * test.trust
+    return trust_map(test, train)
+
+
+robust = Distance(
+    "robust", compare, reads_fit=False, align=methods.on, poses=matched_poses, trust=trusted
+)

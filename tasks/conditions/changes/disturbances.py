@@ -8,20 +8,18 @@ from collections.abc import Callable
 import numpy as np
 
 from tasks.conditions.painting import Occluded
-from tasks.methods.declarations import occlusion
+from tasks.methods.declarations import Change
 from tasks.methods.parameters import Number
 
 Effect = Callable[[Occluded], Occluded]
 
 
-@occlusion("gaussian", caption=lambda sigma: f"Gaussian noise of σ = {sigma:g}", sigma=Number(0, 1))
-def gaussian(images: np.ndarray, rng: np.random.Generator, sigma: float) -> Effect:
+def _gaussian(images: np.ndarray, rng: np.random.Generator, sigma: float) -> Effect:
     """Add normal noise of standard deviation `sigma` to each value."""
     return _adding(lambda shape: sigma * rng.standard_normal(shape, np.float32))
 
 
-@occlusion("laplace", caption=lambda b: f"Laplace noise of scale {b:g}", b=Number(0, 1))
-def laplace(images: np.ndarray, rng: np.random.Generator, b: float) -> Effect:
+def _laplace(images: np.ndarray, rng: np.random.Generator, b: float) -> Effect:
     """Add noise of density exp(−|x| / b) / 2b to each value."""
     return _adding(lambda shape: rng.laplace(0, b, shape).astype(np.float32))
 
@@ -37,14 +35,7 @@ def _move_caption(shift: float, rotate: float, zoom: float) -> str:
     return " and ".join(parts) or "no move"
 
 
-@occlusion(
-    "shift",
-    caption=_move_caption,
-    shift=Number(0, 1, default=0),
-    rotate=Number(0, 180, default=0),
-    zoom=Number(0, 1, default=0),
-)
-def move(
+def _move(
     images: np.ndarray, rng: np.random.Generator, shift: float, rotate: float, zoom: float
 ) -> Effect:
     """Turn and zoom each image about its centre, then shift it, by up to this much either way."""
@@ -74,4 +65,25 @@ def move(
     return moved
 
 
-ALL = (gaussian, laplace, move)
+gaussian = Change(
+    "gaussian",
+    _gaussian,
+    {"sigma": Number(0, 1)},
+    caption=lambda sigma: f"Gaussian noise of σ = {sigma:g}",
+    hides=False,
+)
+laplace = Change(
+    "laplace",
+    _laplace,
+    {"b": Number(0, 1)},
+    caption=lambda b: f"Laplace noise of scale {b:g}",
+    hides=False,
+)
+_SHARE, _DEGREES = Number(0, 1, default=0), Number(0, 180, default=0)
+move = Change(
+    "shift",
+    _move,
+    {"shift": _SHARE, "rotate": _DEGREES, "zoom": _SHARE},
+    caption=_move_caption,
+    hides=False,
+)

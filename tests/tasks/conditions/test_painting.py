@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 from scipy import ndimage, stats
 
-from tasks.conditions.conditions import Occlusion
-from tasks.conditions.painting import FILLS, occlude
+from tasks.conditions.conditions import FILLS, Occlusion
+from tasks.conditions.painting import occlude
 from tasks.errors import InputError
 from tasks.methods.plugins import Plugin
 

@@ -37,7 +37,7 @@ def model(digits):
 
 
 def changed(model, **steps):
-    return replace(model, pipeline=replace(model.pipeline, **steps))
+    return replace(model, pipeline=model.pipeline.replace(**steps))
 
 
 def format_1(path, header=(), **changes):
@@ -125,8 +125,27 @@ def test_earlier_formats_reject_blanks_too(model, tmp_path, write):
     assert [one.label == "unknown" for one in found] == [True, True, False]
 
 
-def test_saving_writes_format_3(tmp_path):
-    Model.load(format_3(tmp_path / "by hand.npz")).save(tmp_path / "saved.model")
+def format_4(path, **changes):
+    """It adds what each step learned: here the pose of each training image, for `robust`."""
+    with np.load(format_3(path)) as third:
+        members, header = dict(third), json.loads(third["header"].item())
+    header |= {"columns": [], "enrolled": False, "originals": []}
+    header["calibration"]["admitted"] = 0.25
+    header["arrays"] += list(changes)
+    header["steps"]["classifier"][0] = "robust" if changes else "euclidean"
+    members |= {"format_version": 4, "header": json.dumps(header).encode(), **changes}
+    np.savez(path, **members)
+    return path
+
+
+@pytest.mark.parametrize(
+    "learned", [{}, {"classifier.poses": np.array([[1, 0], [-1, 0]], complex)}]
+)
+def test_saving_writes_format_4(tmp_path, learned):
+    model = Model.load(format_4(tmp_path / "by hand.npz", **learned))
+    # The second image is turned upside down, which makes it the first.
+    assert np.allclose(*model.pipeline.gallery().images, atol=1e-6) == bool(learned)
+    model.save(tmp_path / "saved.model")
     with np.load(tmp_path / "by hand.npz") as expected, np.load(tmp_path / "saved.model") as saved:
         expected, saved = dict(expected), dict(saved)
     assert json.loads(saved.pop("header").item()) == json.loads(expected.pop("header").item())
@@ -403,7 +422,7 @@ def test_doubtful_labels_are_not_added(model, labels, message):
 def test_the_number_of_cores_changes_no_result(model, digits, monkeypatch, distance):
     W, results = factorize(model.images.reshape(-1, 64).T, "nmf", 8).W, []
     for count in 1, 5:
-        monkeypatch.setattr("tasks.models.weighing.cores", lambda count=count: count)
+        monkeypatch.setattr("tasks.models.threads.cores", lambda count=count: count)
         fresh, images = changed(model, W=W, classifier=distance), digits.images[:300]
         found = [(*one, one.confidence) for one in fresh.predict(images)]
         results.append((found, *fresh.repair(images)))

@@ -30,7 +30,7 @@ def patterns():
 )
 def test_it_maps_what_is_hidden_and_repairs_it(patterns, changes):
     model, clean, hidden = patterns
-    model = replace(model, pipeline=replace(model.pipeline, **changes))
+    model = replace(model, pipeline=model.pipeline.replace(**changes))
     covered = np.where(hidden, 1, clean)
     repaired, mapped = model.repair(covered)
     assert np.abs(repaired - clean).mean() < 0.3 * np.abs(covered - clean).mean()
@@ -69,7 +69,7 @@ def test_repaired_files_get_names_of_their_own_inside_the_folder(patterns, tmp_p
 @pytest.mark.parametrize("changes", [{"W": None}, {"projection": "robust"}])
 def test_labelling_and_repairing_share_their_work(patterns, tmp_path, monkeypatch, changes):
     model, clean, _ = patterns
-    model = replace(model, pipeline=replace(model.pipeline, classifier="robust", **changes))
+    model = replace(model, pipeline=model.pipeline.replace(classifier="robust", **changes))
     assert model.calibration
     Image.fromarray(np.uint8(255 * clean[0])).save(tmp_path / "x.png")
     batches, batch = [], Pipeline.batch

@@ -44,7 +44,7 @@ def steps(data=DIGITS, **changes):
         ({"occlusions": {"renamed": {}}}, True, 4),
         ({"measures": ["balanced"]}, True, 4),
         ({"features": "colour"}, False, 0),
-        ({"align": True}, True, 0),
+        ({"align": True}, False, 0),
     ],
 )
 def test_a_change_reaches_only_the_steps_that_depend_on_it(changes, same_fit, same_scores):

@@ -28,9 +28,9 @@ def trial(stage="grid", data=DIGITS, **changes):
 def run(trial, data):
     """Compute a trial a score at a time. Its files have the factors too."""
     worker, scores = Worker(()), {}
-    fitted = worker.run(Task(trial, True, ()), data)
+    fitted = worker.compute(Task(trial, True, ()), data)
     for step in trial.scores:
-        output = worker.run(Task(trial, False, tuple(step.parts(data)), fitted.files), data)
+        output = worker.compute(Task(trial, False, tuple(step.parts(data)), fitted.files), data)
         assert not output.failure, output.failure.account
         scores[step.id] = Score(*map(np.concatenate, zip(*output.scores, strict=True)))
     result = conclude(trial, data, fitted.summary, scores, None, {}, "here")
