@@ -21,12 +21,13 @@ from tasks.methods import catalogue
 from tasks.methods.declarations import LOSS, Algorithm, Distance, Loss, Method
 from tasks.methods.parameters import Choice, Number, Parameter
 from tasks.methods.plugins import Plugin
+from tasks.pipeline import AXES
 from tasks.trial.steps import step_key
 
 SEED = Number(0, 2**32 - 1, default=0, integer=True)
 LABELLED = Number(0, 1)
 DEFAULT_RANK = 25
-FIXED_AXES = {"dataset", "r", "seed", "train_occlusion", "labelled", *catalogue.AXES}
+FIXED_AXES = {"dataset", "r", "seed", "train_occlusion", "labelled", *AXES}
 """The axes that belong to no method."""
 RESERVED = {*FIXED_AXES, *Settings.model_fields, *names.COLUMNS, "classes", "V", "rng"}
 RESERVED -= {"solver", "s_w", "s_h", "loss"}
@@ -141,7 +142,7 @@ def _combinations(given: Mapping[str, Any], plugins: tuple[Plugin, ...]) -> Iter
     for (algorithm,) in _options(Algorithm.kind, given, plugins):
         options = {
             kind: _options(kind, given, plugins)
-            for kind in catalogue.AXES
+            for kind in AXES
             if kind != Algorithm.kind and (kind != Loss.kind or _takes_loss(algorithm))
         }
         if algorithm is catalogue.algorithms()["pixels"]:  # There is no basis to project on.
@@ -207,7 +208,7 @@ def _name_axes(used: Mapping[str, Method], spelled: set[str]) -> dict[str, dict[
 
 
 def _all_methods(plugins: tuple[Plugin, ...]) -> Iterable[Method]:
-    kinds = *catalogue.AXES, Distance.kind
+    kinds = *AXES, Distance.kind
     return [method for kind in kinds for method in catalogue.of_kind(kind, plugins).values()]
 
 

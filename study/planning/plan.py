@@ -15,8 +15,8 @@ from study.config.loading import Config
 from study.config.schema import Choose, Range
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError
-from tasks.methods import catalogue
 from tasks.methods.parameters import Number
+from tasks.pipeline import AXES
 from tasks.trial.steps import step_key
 from tasks.trial.warming import Uses
 
@@ -52,7 +52,7 @@ class Cell:
     @property
     def steps(self) -> dict[str, Choose]:
         """The steps of the pipeline whose method the search chooses."""
-        return {kind: self.axes[kind] for kind in self.ranges if kind in catalogue.AXES}
+        return {kind: self.axes[kind] for kind in self.ranges if kind in AXES}
 
     def with_methods(self, chosen: Mapping[str, Any]) -> "Cell":
         """Return the cell that is left once a method is `chosen` for each of its `steps`.
@@ -66,7 +66,7 @@ class Cell:
             for method in choice.choose
             if method != chosen[kind]
         }
-        of_steps = {step_key(kind, axes[kind]) for kind in catalogue.AXES if kind in axes}
+        of_steps = {step_key(kind, axes[kind]) for kind in AXES if kind in axes}
         distances = {key for key in self.scoring if "=" not in key}
         unused = self._axes_of(passed_over) - self._axes_of(of_steps | distances)
         return replace(self, axes={name: axes[name] for name in axes if name not in unused})

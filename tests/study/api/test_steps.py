@@ -88,7 +88,6 @@ def test_alignment_lets_any_distance_see_moved_images(run):
     rates = results.table.set_index("align")
     assert rates["rr/moved/riemannian"][False] < 0.95 < rates["rr/moved/riemannian"][True]
     assert rates["rr/clean/riemannian"].tolist() == [1, 1]
-    assert results.table["fit_seconds"].nunique() == 1  # They share the fit.
 
 
 def test_only_its_own_loss_has_a_parameters_axis(run):

@@ -72,7 +72,7 @@ def test_a_search_learns_which_word_is_best():
 
 def test_a_study_that_chooses_refits_the_best_choice_and_resumes(tmp_path):
     config = {
-        "r": {"low": 1, "high": 2},
+        "r": {"choose": [2, 12]},
         "projection": {"choose": ["orthogonal", "nnls"]},
         "distances": "riemannian",
         "search": {"repeats": 1},
@@ -81,7 +81,7 @@ def test_a_study_that_chooses_refits_the_best_choice_and_resumes(tmp_path):
     steps, best = (results.table.query("stage == @stage") for stage in ("search", "best"))
     assert len(steps) == len(steps.groupby(["r", "projection"])) == 4
     chosen = steps.loc[steps["val/occluded/riemannian"].idxmax()]
-    assert best[["r", "projection"]].values.tolist() == [[2, chosen["projection"]]]
+    assert best[["r", "projection"]].values.tolist() == [[12, chosen["projection"]]]
     again = study.run(config, out=tmp_path, workers=0, quiet=True)
     assert again.table["run_id"].tolist() == results.table["run_id"].tolist()
 
