@@ -1,4 +1,4 @@
-"""Numba kernels, compiled once a machine and kept on disk.
+"""The decorator for Numba kernels, which are compiled on first use and then kept on disk.
 
 Numba stores the machine code beside the source, or in the user's cache folder where the
 installation is read-only. It compiles again when a kernel's own file changes, and only then. So
@@ -12,15 +12,15 @@ from typing import Any
 
 import numba
 
-# Enough freedom to vectorise a sum, without assuming that no value is infinite or NaN.
+# These flags let the compiler vectorise a sum. Unlike full `fastmath`, they keep NaN and infinity.
 _REORDER = {"reassoc", "contract", "nsz"}
 
 
 def kernel(function: Callable[..., Any] | None = None, /, *, reorder: bool = False) -> Any:
     """Compile the decorated function on its first call: `@kernel` or `@kernel(reorder=True)`.
 
-    Division follows NumPy's rules. With `reorder`, sums may be taken in any order, which is fixed
-    for a given processor and length.
+    Division follows NumPy's rules. With `reorder`, the compiler may change the order of a sum. On
+    one processor, the same input still always gives the same result.
     """
     if function is None:
         return partial(kernel, reorder=reorder)

@@ -5,27 +5,47 @@ Solvers hold the basis transposed, as Wt, so that every component of either fact
 
 import numpy as np
 
-# Multiplicative updates keep entries and divisors above this. It is far below float32's precision
-# for data in [0, 1], yet products of such entries do not become slow denormal numbers.
+from tasks.factorization.arrays import astype, is_numpy, namespace
+from tasks.factorization.parallel import product
+
 TINY = 1e-12
+"""Multiplicative updates keep entries and divisors above this. It is far below the precision of
+float32 for data in [0, 1], yet products of such entries do not become slow denormal numbers."""
+
+_BLOCK_ENTRIES = 2**22  # The most entries of V in a block: 16 MB in float32.
+_CACHED_ENTRIES = 2**17  # A block of this size stays in the processor's cache.
+_GOOD_WIDTH, _LEAST_WIDTH = 256, 16  # Images in a block. BLAS is slow on narrow blocks.
+_RIDGE = 1e-11  # It makes the Gram matrix of unit vectors invertible in float64.
+_NEGLIGIBLE = 1e-13  # An eigenvalue below this share of the largest is rounding error.
 
 
 def inner(A: np.ndarray, B: np.ndarray) -> float:
-    """Return the sum of A ⊙ B. Each row is summed on its own, which keeps float32 accurate."""
-    if A.flags.f_contiguous and B.flags.f_contiguous:
+    """Return ⟨A, B⟩, the sum of A ⊙ B."""
+    return float(inner_on_device(A, B))
+
+
+def inner_on_device(A: np.ndarray, B: np.ndarray) -> float:
+    """Return ⟨A, B⟩ as a scalar of A's own library, so that nothing waits for a GPU.
+
+    Each row is summed by itself, and the rows are added in float64. That keeps float32 accurate.
+    """
+    if is_numpy(A) and A.flags.f_contiguous and B.flags.f_contiguous:
         A, B = A.T, B.T
-    return float(np.vecdot(A, B).sum(dtype=np.float64))
+    xp = namespace(A)
+    return xp.linalg.vecdot(A, B).sum(dtype=xp.float64)
 
 
 def row_norms(X: np.ndarray) -> np.ndarray:
     """Return the L2 norm of each row, as a column."""
-    return np.sqrt(np.vecdot(X, X))[:, None]
+    xp = namespace(X)
+    return xp.sqrt(xp.linalg.vecdot(X, X))[:, None]
 
 
 def image_blocks(shape: tuple[int, ...]) -> list[slice]:
-    """Split V's columns into blocks, so that nothing else as large as V need be held."""
+    """Split V's columns into blocks, so that no temporary array need be as large as V."""
     n, m = shape
-    width = max(2**17 // n, min(2**22 // n, 256), 16)
+    affordable = min(_BLOCK_ENTRIES // n, _GOOD_WIDTH)
+    width = max(_CACHED_ENTRIES // n, affordable, _LEAST_WIDTH)
     return [slice(first, first + width) for first in range(0, m, width)]
 
 
@@ -37,7 +57,7 @@ def squared_error(
     ‖V − WH‖² = ‖V‖² − 2⟨X, B⟩ + ⟨G, XXᵀ⟩, where `total` is ‖V‖² and (X, B, G) is either
     (H, WᵀV, WᵀW) or (Wᵀ, HVᵀ, HHᵀ). In float32, results below about 1e-6 are lost in rounding.
     """
-    return 1 + (inner(G, XXt) - 2 * inner(X, B)) / total
+    return 1 + (inner_on_device(G, XXt) - 2 * inner_on_device(X, B)) / total
 
 
 def unit_codes(W: np.ndarray, H: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,14 +79,16 @@ def pseudo_inverse(W: np.ndarray) -> np.ndarray:
     Wt = W.T.astype(np.float64)
     norms = np.maximum(row_norms(Wt), TINY)
     Wt /= norms
-    inverse = np.linalg.inv(Wt @ Wt.T + 1e-11 * np.eye(len(Wt))) @ Wt
+    inverse = product(np.linalg.inv(product(Wt, Wt.T) + _RIDGE * np.eye(len(Wt))), Wt)
     return (inverse / norms).astype(W.dtype)
 
 
 def orthonormal_rows(X: np.ndarray) -> np.ndarray:
-    """Return an orthonormal basis of the span of X's rows, less what is lost in their rounding."""
-    rows = X.astype(np.float64)
-    rows /= np.maximum(row_norms(rows), TINY)
-    squares, axes = np.linalg.eigh(rows @ rows.T)
-    kept = squares > 1e-13 * squares[-1]
-    return ((axes[:, kept] / np.sqrt(squares[kept])).T @ rows).astype(X.dtype)
+    """Return an orthonormal basis of the span of X's rows, with fewer rows if need be."""
+    xp = namespace(X)
+    rows = astype(X, xp.float64)
+    rows /= row_norms(rows).clip(min=TINY)
+    squares, axes = xp.linalg.eigh(product(rows, rows.T))
+    kept = squares > _NEGLIGIBLE * squares[-1]
+    whitening = (axes[:, kept] / xp.sqrt(squares[kept])).T
+    return astype(product(whitening, rows), X.dtype)

@@ -3,9 +3,12 @@
 PyTorch is optional, so it is imported only after a user has asked for a device that needs it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from tasks.errors import InputError
+from tasks.factorization.targets import Matrix
 from tasks.methods.parameters import Choice, Value
 
 ALGORITHMS = ("nmf", "nmfsc", "modnmf")
@@ -95,9 +98,30 @@ def check_machine(device: object, shape: tuple[int, int], r: int, share: float =
                 "install a build with CUDA, or use device cpu"
             )
         raise InputError("device cuda needs a GPU, but PyTorch finds none; use device cpu")
-    memory = min(share, 1) * torch.cuda.get_device_properties(0).total_memory
+    gpu = torch.cuda.get_device_properties(torch.cuda.current_device())
+    memory = min(share, 1) * gpu.total_memory
     if memory_needed(shape, r) > memory:
-        raise too_large(shape, r, memory)
+        raise _too_large(shape, r, f"it may use only {memory / 2**30:.1f} GiB")
+
+
+@contextmanager
+def placed(V: Matrix, device: object, r: int) -> Iterator[Matrix]:
+    """Yield V on the device, for a fit of r components.
+
+    Other programs may fill the GPU at any time. That ends the fit with an `InputError`.
+    """
+    if not uses_torch(device):
+        yield V
+        return
+    check_machine(device, V.shape, r)
+    import torch
+
+    from tasks.factorization.torch_backend import TorchMatrix
+
+    try:
+        yield TorchMatrix(V, "cuda" if device == "cuda" else "cpu")
+    except torch.cuda.OutOfMemoryError:
+        raise _too_large(V.shape, r, "the GPU has less than that free") from None
 
 
 def memory_needed(shape: tuple[int, int], r: int) -> int:
@@ -106,10 +130,10 @@ def memory_needed(shape: tuple[int, int], r: int) -> int:
     return 4 * (n * m + _FACTOR_COPIES * r * (n + m)) + _RESERVE
 
 
-def too_large(shape: tuple[int, int], r: int, memory: float) -> InputError:
-    """Return the error for a fit that needs more than `memory` bytes of a GPU."""
+def _too_large(shape: tuple[int, int], r: int, shortage: str) -> InputError:
+    n, m = shape
     return InputError(
-        f"a fit of {shape[1]:,} images of {shape[0]:,} pixels at r = {r} needs about "
-        f"{memory_needed(shape, r) / 2**30:.1f} GiB of GPU memory, but {memory / 2**30:.1f} GiB "
-        "is available to it; use smaller images, or device cpu"
+        f"a fit of {m:,} images of {n:,} pixels at r = {r} needs about "
+        f"{memory_needed(shape, r) / 2**30:.1f} GiB of GPU memory, but {shortage}; "
+        "use smaller images, or device cpu"
     )

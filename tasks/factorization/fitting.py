@@ -2,13 +2,14 @@
 
 import inspect
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tasks.errors import InputError
+from tasks.factorization import devices, parallel
 from tasks.factorization.algebra import image_blocks
 from tasks.factorization.fit import Fit
 from tasks.factorization.targets import Matrix
@@ -35,67 +36,144 @@ def factorize(
 ) -> Fit:
     """Factorize V into a basis W and codes H, so that `W @ H ≈ V`.
 
-    Args:
-        V: Finite, non-negative values, pixels by images. It is not changed. Entries that are
-            masked may hold anything, and under `loss` "masked" or "robust" NaN counts as masked.
-        algorithm: A built-in algorithm's name, or one declared with `tasks.algorithm`.
-        r: The number of components.
-        seed: Fixes the start. The same arguments give the same result.
-        columns: Indices that choose the images to fit, as `V[:, columns]` does. nmf, nmfsc and
-            modnmf read them in place, where they are many.
-        labels: The class of each image that is fitted, for algorithms that ask for them.
-        image_shape: An image's height and width, and any channels, for algorithms that ask for it.
-        mask: True for each unknown entry of the images that are fitted. A masked array's own mask
-            counts too. nmf, nmfsc and modnmf leave these entries out.
-        **parameters: The algorithm's own, such as `s_w`, and those of its `loss`, which is a name
-            or one declared with `tasks.loss`. None leaves one unset or at its default.
+    Parameters
+    ----------
+    V : array-like of shape (pixels, images)
+        Finite, non-negative values at any scale, with an image in each column. V is not changed.
+        A masked entry may hold anything. Under the losses "masked" and "robust", NaN counts as
+        masked.
+    algorithm : str or algorithm, default "nmfsc"
+        The name of a built-in algorithm, or a function that is declared with `tasks.algorithm`.
+    r : int
+        The number of components.
+    seed : int, default 0
+        Fixes the random start. On one machine, the same arguments give the same result.
+    columns : array-like of int, optional
+        The images to fit, as in ``V[:, columns]``. If V is large, nmf, nmfsc and modnmf read them
+        without making a copy.
+    labels : array-like of shape (images,), optional
+        The class of each image that is fitted, for an algorithm that asks for labels.
+    image_shape : tuple of int, optional
+        An image's height, width and any channels, for an algorithm or a loss that uses them.
+    mask : array-like of bool, of shape (pixels, images), optional
+        True for each unknown entry of the images that are fitted. The mask of a masked array counts
+        too. nmf, nmfsc and modnmf leave these entries out.
+    **parameters
+        The algorithm's own parameters, and those of its loss. None stands for the default. For nmf,
+        nmfsc and modnmf they are:
 
-    Returns:
-        The fit, in V's own scale: in float32 if V is, and otherwise in float64.
+        - ``s_w`` (nmfsc and modnmf) and ``s_h`` (nmfsc): the sparseness, from 0 to 1, of each
+          column of W and each row of H;
+        - ``loss``: a name such as "squared", "kl" or "robust", or a function that is declared with
+          `tasks.loss`;
+        - ``solver``: "coordinate", or "gradient" for the published updates;
+        - ``max_iter`` and ``tol``: when to stop;
+        - ``device``: "cpu", "cuda" for a GPU, or "torch" to run the GPU's code on the CPU.
 
-    Raises:
-        InputError: If an argument is invalid, or the algorithm returns something that is no fit.
+    Returns
+    -------
+    Fit
+        W, H and the error after each iteration. The factors are NumPy arrays in V's own scale. They
+        are float32 if V is, and otherwise float64.
+
+    Raises
+    ------
+    InputError
+        If an argument is invalid, or the algorithm returns something that is not a fit.
+
+    Notes
+    -----
+    A large fit of nmf, nmfsc or modnmf uses all of the machine's cores, and gives the same result
+    on any number of them. ``threadpoolctl.threadpool_limits`` lowers that number.
+
+    Examples
+    --------
+    Find 16 sparse parts of scikit-learn's handwritten digits:
+
+    >>> from sklearn.datasets import load_digits
+    >>> from tasks import factorize
+    >>> V = load_digits().data.T
+    >>> fit = factorize(V, "nmfsc", r=16, s_w=0.7)
+    >>> fit.W.shape, fit.H.shape
+    ((64, 16), (16, 1797))
+    >>> print(f"relative error {fit.errors[-1]:.1f}, converged: {fit.converged}")
+    relative error 0.3, converged: True
     """
     method = algorithm if isinstance(algorithm, Algorithm) else step("algorithm", algorithm).method
+    device = _device(method, parameters)
     values = _values(method, parameters)
     rank = RANK.check("r", r) if method.ranked else None
     if method.ranked and rank is None:
         raise InputError(f"{method.name} needs r, the number of components")
     rng = np.random.default_rng(int(SEED.check("seed", seed) or 0))
+
     matrix = _matrix(V)
     chosen = _columns(columns, matrix.shape[1])
     loss = values.get("loss")
-    weighs = "mask" in method.asks and (
-        getattr(loss.method, "gives_trust", False)
-        if isinstance(loss, Step)
-        else loss in ("masked", "robust")  # A plugin's own parameter may offer these words.
-    )
-    hidden = unknown_entries(matrix, chosen, mask, nan=weighs)
-    matrix = np.asarray(matrix)
-    if hidden is not None:
-        if "mask" not in method.asks:
-            raise InputError(
-                f"{method.name} cannot leave masked entries out; use nmf, nmfsc or modnmf"
-            )
-        matrix, chosen = np.where(hidden, 0, matrix if chosen is None else matrix[:, chosen]), None
-    exponent = _exponent(matrix, chosen)
-    scaled = Matrix(matrix, chosen, exponent)
+    gives_trust = _gives_trust(method, loss)
+    hidden = unknown_entries(matrix, chosen, mask, nan=gives_trust)
+    check_settings(method, values, masked=hidden is not None)
+    scaled = _scaled(np.asarray(matrix), chosen, hidden)
+
     n, m = scaled.shape
     shape = _image_shape(image_shape, n)
-    if shape and not isinstance(loss, Step):  # Plugins are promised two sides.
+    if shape and not isinstance(loss, Step):  # A plugin is promised a height and a width only.
         shape = plane(shape)
     asked = _asked(method, labels=_labels(labels, m), image_shape=shape, mask=hidden)
 
-    fit = method(scaled if method.blockwise else scaled.whole(), rank, rng, **asked, **values)
+    with devices.placed(scaled, device, int(rank or 0)) as placed:
+        fit = method(placed if method.blockwise else placed.whole(), rank, rng, **asked, **values)
+        W, H = _factors(method, fit, scaled.shape, rank)
+        errors, objective = _curves(method, fit, placed.error(W, H, hidden))
 
-    W, H = _factors(method, fit, scaled.shape, rank)
-    trust = _trust(method, fit, scaled.shape, hidden, weighs)
-    errors, objective = _curves(method, fit, scaled.error(W, H, hidden))
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
-    W = _restored(W, exponent if method.scale_in == "W" else 0, dtype)
-    H = _restored(H, exponent if method.scale_in == "H" else 0, dtype)
-    converged = None if fit.converged is None else bool(fit.converged)
-    return Fit(W, H, errors, converged, trust, objective, bool(fit.declined))
+    return Fit(
+        W=_restored(W, scaled.exponent if method.scale_in == "W" else 0, dtype),
+        H=_restored(H, scaled.exponent if method.scale_in == "H" else 0, dtype),
+        errors=errors,
+        converged=None if fit.converged is None else bool(fit.converged),
+        trust=_trust(method, fit, scaled.shape, hidden, gives_trust),
+        objective=objective,
+        declined=bool(fit.declined),
+    )
+
+
+def check_settings(method: Algorithm, values: Mapping[str, Any], masked: bool) -> None:
+    """Raise an `InputError` if values that are valid one by one cannot be used together.
+
+    Parameters
+    ----------
+    method : Algorithm
+        The algorithm.
+    values : mapping
+        Its parameters. Those that are missing or None have their defaults. "loss" may be a name, a
+        `Loss` or a `Step`.
+    masked : bool
+        Whether some entries of V are unknown.
+    """
+    if masked and "mask" not in method.asks:
+        raise InputError(f"{method.name} cannot leave masked entries out; use nmf, nmfsc or modnmf")
+    if method.name not in devices.ALGORITHMS or not is_built_in(method):
+        return
+    loss, solver = values.get("loss") or "squared", values.get("solver")
+    loss = loss.method if isinstance(loss, Step) else loss
+    if isinstance(loss, Loss):  # A plugin's loss may have the name of one of ours.
+        loss = loss.name if is_built_in(loss) else f"{loss.name!r}"
+    devices.check(values.get("device"), method.name, loss, solver, masked=masked)
+
+    if solver in ("gradient", "published") and (loss != "squared" or masked):
+        cause = "a mask" if loss == "squared" else f"loss {loss}"
+        raise InputError(
+            f"{cause} needs solver coordinate, because solver {solver} gives every entry the "
+            "same weight"
+        )
+    if loss == "kl" and method.name == "modnmf":
+        raise InputError("loss kl needs WH ≥ 0, but modnmf's codes are signed; use nmf")
+    if loss == "kl" and (values.get("s_w") is not None or values.get("s_h") is not None):
+        raise InputError(
+            "loss kl cannot keep an exact sparseness, whose zeros can make it infinite; "
+            "leave s_w and s_h unset"
+        )
 
 
 def unknown_entries(
@@ -103,9 +181,8 @@ def unknown_entries(
 ) -> np.ndarray | None:
     """Return True for each unknown entry of V[:, columns], or None if there is none.
 
-    Args:
-        V: It may be a masked array.
-        nan: Whether NaN stands for an unknown entry.
+    An entry is unknown if `mask` says so, or if V is a masked array that masks it. With `nan`, an
+    entry that is NaN is unknown too.
     """
     chosen = slice(None) if columns is None else columns
     found = []
@@ -136,8 +213,29 @@ def _mask(mask: ArrayLike, shape: tuple[int, int]) -> np.ndarray:
     return given
 
 
+def _device(method: Algorithm, given: dict[str, Any]) -> object:
+    """Return the device that is asked for, and drop it from `given` if the algorithm takes none."""
+    declared = method.parameters.get("device")
+    if declared not in (None, devices.DEVICE):  # A plugin's own parameter of that name.
+        return None
+    device = devices.DEVICE.check("device", given.get("device"))
+    if declared is None and not devices.uses_torch(device):
+        given.pop("device", None)  # Every algorithm runs on the CPU.
+    devices.check(device, method.name)
+    return device
+
+
+def _gives_trust(method: Algorithm, loss: object) -> bool:
+    """Return whether the fit takes NaN for an unknown entry, and always has a trust."""
+    if "mask" not in method.asks:
+        return False
+    if isinstance(loss, Step):
+        return getattr(loss.method, "gives_trust", False)
+    return loss in ("masked", "robust")  # A plugin's own parameter may offer these words.
+
+
 def _values(method: Algorithm, given: dict[str, Any]) -> dict[str, Any]:
-    """Return the algorithm's checked values. Its loss, if it takes one, has its own."""
+    """Check the algorithm's parameters. Its loss, if it takes one, is returned with its own."""
     if method.parameters.get("loss") != LOSS:
         return resolve(method.name, method.parameters, given)
     loss = given.pop("loss", None)
@@ -151,7 +249,7 @@ def _values(method: Algorithm, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _asked(method: Algorithm, **known: object) -> dict[str, object]:
-    """Return what `method` asks for. It can do without whatever its signature has a default for."""
+    """Return the arguments that `method` asks for. One that has a default may be missing."""
     signature = inspect.signature(method.function).parameters
     for name in sorted(method.asks):
         if known[name] is None and signature[name].default is inspect.Parameter.empty:
@@ -204,12 +302,24 @@ def _columns(columns: ArrayLike | None, m: int) -> np.ndarray | None:
     return chosen
 
 
+def _scaled(V: np.ndarray, columns: np.ndarray | None, hidden: np.ndarray | None) -> Matrix:
+    """Return V[:, columns] as algorithms get it: 0 where it is unknown, and at most 1."""
+    if hidden is not None:
+        V = np.where(hidden, 0, V if columns is None else V[:, columns])
+        columns = None
+    return Matrix(V, columns, _exponent(V, columns))
+
+
 def _exponent(V: np.ndarray, columns: np.ndarray | None) -> int:
-    """Return the e that puts the largest entry of V[:, columns] / 2ᵉ in (1/2, 1]."""
-    blocks: Iterable[np.ndarray] = [V]
-    if columns is not None:
-        blocks = (V.T[columns[which]] for which in image_blocks((len(V), len(columns))))
-    extremes = np.array([(block.min(), block.max()) for block in blocks], dtype=float)
+    """Check V[:, columns], and return the e that puts its largest entry / 2ᵉ in (1/2, 1]."""
+    shape = len(V), V.shape[1] if columns is None else len(columns)
+
+    def least_and_most(which: slice) -> tuple[float, float]:
+        images = V.T[which if columns is None else columns[which]]
+        return images.min(), images.max()
+
+    with parallel.threaded(shape):
+        extremes = np.array(list(parallel.each(least_and_most, image_blocks(shape))), dtype=float)
     lowest, highest = extremes.min(), extremes.max()
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise InputError('V holds NaN or infinite values; mask them, or pass loss="masked" for NaN')
@@ -225,13 +335,15 @@ def _factors(method: Algorithm, fit: Fit, shape: tuple[int, ...], r: object) -> 
     """Return the fit's W and H, having checked them: a plugin may return anything."""
     if not isinstance(fit, Fit):
         raise InputError(f"{method.name} must return a Fit(W, H), not {type(fit).__name__}")
-    W = fit.W if hasattr(fit.W, "toarray") and not method.ranked else np.asarray(fit.W)
+    stays_sparse = hasattr(fit.W, "toarray") and not method.ranked  # As the identity of `pixels`.
+    W = fit.W if stays_sparse else np.asarray(fit.W)
     H = np.asarray(fit.H)
-    inner = r if method.ranked or H.ndim != 2 else len(H)
-    if W.shape != (shape[0], inner) or H.shape != (inner, shape[1]):
+    if not method.ranked and H.ndim == 2:
+        r = len(H)
+    if W.shape != (shape[0], r) or H.shape != (r, shape[1]):
         raise InputError(
             f"{method.name} returned W of shape {W.shape} and H of shape {H.shape}; "
-            f"they must be {(shape[0], inner)} and {(inner, shape[1])}"
+            f"they must be {(shape[0], r)} and {(r, shape[1])}"
         )
     for name, factor in ("W", W), ("H", H):
         if factor.dtype.kind not in "biuf" or not _finite(factor):
@@ -242,7 +354,8 @@ def _factors(method: Algorithm, fit: Fit, shape: tuple[int, ...], r: object) -> 
 def _curves(method: Algorithm, fit: Fit, error: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the errors, which end in the exact `error`, and the objective.
 
-    A plugin's curve that does not end in that error is of another quantity, so it is its objective.
+    If a plugin's `errors` do not end in that error, they measure something else. They are then
+    returned as its objective.
     """
     try:
         errors, objective = (np.fromiter(curve, float) for curve in (fit.errors, fit.objective))
@@ -254,19 +367,16 @@ def _curves(method: Algorithm, fit: Fit, error: float) -> tuple[np.ndarray, np.n
 
 
 def _trust(
-    method: Algorithm, fit: Fit, shape: tuple[int, int], hidden: np.ndarray | None, weighs: bool
+    method: Algorithm, fit: Fit, shape: tuple[int, int], hidden: np.ndarray | None, needed: bool
 ) -> np.ndarray | None:
     """Return the fit's own trust, having checked it, or else the one that the mask implies."""
     if fit.trust is None:
         if hidden is not None:
             return (~hidden).astype(np.float32)
-        return np.ones(shape, np.float32) if weighs else None
+        return np.ones(shape, np.float32) if needed else None
     trust = np.asarray(fit.trust)
-    if (
-        trust.shape != shape
-        or trust.dtype.kind not in "biuf"
-        or not 0 <= trust.min() <= trust.max() <= 1
-    ):
+    is_numbers = trust.shape == shape and trust.dtype.kind in "biuf"
+    if not is_numbers or not 0 <= trust.min() <= trust.max() <= 1:
         raise InputError(f"{method.name} must return a trust of shape {shape}, from 0 to 1")
     return trust.astype(np.float32, copy=False)
 

@@ -1,7 +1,7 @@
 """The published solvers: Hoyer's projected gradient descent, and Soukup and Bajla's variant.
 
-The steps are theirs. The arithmetic is float32, and a trial step is judged from the Gram matrices
-instead of from V − WH.
+The steps are the papers' own. We compute them in float32, and judge a trial step from the Gram
+matrices, which is quicker than from V − WH.
 """
 
 from collections.abc import Iterator
@@ -16,12 +16,13 @@ from tasks.factorization.sparseness import project_rows
 from tasks.factorization.stopping import Iterate, Rule
 
 RULE = Rule(max_iter=350, tol=1e-6)
-_SMALLEST_STEP = 1e-20
+_GROWTH = 1.2  # Hoyer's factor on the step size, after a step that did not raise the error.
+_SMALLEST_STEP, _LARGEST_STEP = 1e-20, 1e6  # They keep a step within the range of float32.
 
 
 @dataclass
-class _Descent:
-    """Projected gradient steps on the rows of one factor, and the step size between them."""
+class _ProjectedGradient:
+    """Takes steps on one factor, whose rows keep the sparseness s. It remembers the step size."""
 
     s: float | None
     keep_norms: bool
@@ -34,13 +35,13 @@ class _Descent:
         return rows * np.maximum(row_norms(X), algebra.TINY) if self.keep_norms else rows
 
     def step(self, X: np.ndarray, B: np.ndarray, G: np.ndarray) -> np.ndarray:
-        """Step on ½⟨G, XXᵀ⟩ − ⟨X, B⟩, halving until it does not rise; then grow the size by 1.2."""
+        """Take a step on ½⟨G, XXᵀ⟩ − ⟨X, B⟩. Its size is halved until that does not rise."""
         slope = G @ X - B
         while self.size > _SMALLEST_STEP:
             trial = self.project(X - self.size * slope)
             move = trial - X
             if inner(move, slope) + inner(G, move @ move.T) / 2 <= 0:
-                self.size = min(1.2 * self.size, 1e6)
+                self.size = min(_GROWTH * self.size, _LARGEST_STEP)
                 return trial
             self.size /= 2
         self.size = 1.0  # Nothing helps now, but something may once the other factor has moved.
@@ -52,12 +53,11 @@ def nmfsc(
 ) -> Iterator[Iterate]:
     """Update H, then W: by a projected gradient step if constrained, else by Lee and Seung's."""
     total = inner(V, V)
-    basis, codes = _Descent(s_w, keep_norms=True), _Descent(s_h, keep_norms=False)
+    basis = _ProjectedGradient(s_w, keep_norms=True)
+    codes = _ProjectedGradient(s_h, keep_norms=False)
     Wt, H = random_start(V, r, rng)
-    Wt, H = (
-        basis.project(Wt if s_w is None else Wt / row_norms(Wt)),
-        codes.project(H / row_norms(H)),
-    )
+    Wt = basis.project(Wt if s_w is None else Wt / row_norms(Wt))
+    H = codes.project(H / row_norms(H))
     WtW = Wt @ Wt.T
     while True:
         if s_h is None:
@@ -75,7 +75,7 @@ def nmfsc(
 def modnmf(V: np.ndarray, r: int, rng: np.random.Generator, s_w: float | None) -> Iterator[Iterate]:
     """Set H = W⁺V, then take a projected gradient step in W."""
     total = inner(V, V)
-    basis = _Descent(s_w, keep_norms=True)
+    basis = _ProjectedGradient(s_w, keep_norms=True)
     Wt = basis.project(random_start(V, r, rng)[0])
     while True:
         H = algebra.pseudo_inverse(Wt.T) @ V

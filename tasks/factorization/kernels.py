@@ -1,6 +1,7 @@
-"""The compiled inner loops: the sparseness projection, and coordinate descent built on it.
+"""The innermost loops for the CPU: the sparseness projection, and the row update built on it.
 
-A sparseness s of d entries is passed as the ratio ‖x‖₁/‖x‖₂ = √d − s(√d − 1), or 0 if unset.
+Numba compiles them. A sparseness s of d entries is passed as the `ratio` ‖x‖₁/‖x‖₂, which is
+√d − s(√d − 1). A ratio of 0 means that a row need only be non-negative.
 """
 
 import numpy as np
@@ -23,7 +24,7 @@ def _moments(c: np.ndarray, threshold: float) -> tuple[float, float, float]:
 
 @kernel
 def _largest(c: np.ndarray) -> float:
-    """Return max(c), in four chains that the processor can overlap."""
+    """Return max(c). The processor can update four running maxima at the same time."""
     first = second = third = fourth = c[0]
     for i in range(len(c) // 4):
         first, second = max(first, c[4 * i]), max(second, c[4 * i + 1])
@@ -37,12 +38,19 @@ def _largest(c: np.ndarray) -> float:
 def _align(c: np.ndarray, ratio: float, guess: float) -> tuple[float, float]:
     """Overwrite c with the unit vector u ≥ 0, with ‖u‖₁ = `ratio`, that maximises c·u.
 
-    u is proportional to max(c − τ, 0). If the support has p entries, with mean μ and sum of squared
-    deviations Q, then τ = μ − ratio √(Q / (p (p − ratio²))). A wrong support gives too low a τ, so
-    after one step from any `guess` the support only shrinks, and the search ends when it stays.
+    u is proportional to max(c − τ, 0) for some threshold τ. Suppose that p entries are above τ,
+    with mean μ and sum of squared deviations Q. Then τ = μ − ratio √(Q / (p (p − ratio²))).
 
-    Returns:
-        c·u, and τ.
+    The search applies this formula to the entries above a `guess` at τ, and repeats. The wrong
+    entries always give too low a τ. So after the first step, entries only leave, and the search
+    ends when none does.
+
+    Returns
+    -------
+    length : float
+        c·u.
+    threshold : float
+        τ, which is a good guess for the next sweep.
     """
     d, fewest = len(c), ratio * ratio
     top = _largest(c)
@@ -53,7 +61,7 @@ def _align(c: np.ndarray, ratio: float, guess: float) -> tuple[float, float]:
     if count <= fewest or squares == 0:
         threshold = -np.inf
         count, total, squares = _moments(c, threshold)
-    if count <= fewest * (1 + 1e-15):
+    if count <= fewest * (1 + 1e-15):  # The sparseness is 0, up to rounding, so u is flat.
         for i in range(d):
             c[i] = 1 / np.sqrt(d)
         return (total + d * top) / np.sqrt(d), guess
@@ -104,7 +112,7 @@ def _change(
 
 @kernel(reorder=True)
 def _accumulate(total: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> None:
-    """Add the weighted first rows to `total`, four at a time so that it is stored less often."""
+    """Add weights[j] × rows[j] to `total` for each weight. Four at a time need fewer writes."""
     whole = len(weights) // 4 * 4
     for j in range(0, whole, 4):
         a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
@@ -130,23 +138,30 @@ def descend(
 ) -> float:
     """Replace each float32 row of X in turn by the best one; return the change in squared error.
 
-    Args:
-        X: A block of components of one factor.
-        B: The same rows of the other factor's product with V.
-        GX: The same rows of its Gram matrix times the whole factor. It is overwritten.
-        G: This block's square of that Gram matrix.
-        damping: The weight of the proximal term, as a multiple of G's diagonal.
-        floor: The least size ‖w‖‖h‖ of a component. A row that would fall below it takes its best
-            direction at that size, so it goes on looking for a use.
-        ratio: The L1 norm of a feasible unit row, or 0 if rows need only be non-negative.
-        thresholds: Each row's last τ, which is updated.
+    Parameters
+    ----------
+    X : ndarray
+        A block of rows of one factor.
+    B : ndarray
+        The same rows of the other factor's product with V.
+    GX : ndarray
+        The same rows of the other factor's Gram matrix times this whole factor. It is overwritten.
+    G : ndarray
+        The square of that Gram matrix that belongs to this block.
+    damping, floor : float
+        See `coordinate.Restraint`.
+    ratio : float
+        The sparseness of each row, as ‖x‖₁/‖x‖₂, or 0.
+    thresholds : ndarray
+        Each row's last τ, which is updated.
     """
     d = X.shape[1]
     c, best = np.empty(d), np.empty(d, np.float32)
     change = 0.0
     for k in range(len(X)):
         x, target, fitted = X[k], B[k], GX[k]
-        _accumulate(fitted, G[k, :k], GX)  # Earlier rows of GX now hold the moves of X's rows.
+        # Bring this row of GX up to date. The earlier rows of GX now hold the moves of X's rows.
+        _accumulate(fitted, G[k, :k], GX)
         step = 1 / (G[k, k] * (1 + damping))
         for i in range(d):
             c[i] = x[i] + step * (target[i] - fitted[i])
@@ -156,11 +171,13 @@ def descend(
             scale = max(length, shortest)
         else:
             length = np.sqrt(_moments(c, 0.0)[2])
-            if length == 0:  # The least harmful direction is a spike at the largest entry.
+            if length >= shortest:
+                scale = 1.0
+            elif length > 0:
+                scale = shortest / length
+            else:  # The least harmful direction is a spike at the largest entry.
                 _align(c, 1.0, -np.inf)
                 scale = shortest
-            else:
-                scale = max(1.0, shortest / length)
         for i in range(d):
             best[i] = scale * c[i] if c[i] > 0 else 0.0
         change += _change(x, best, target, fitted, G[k, k])
@@ -170,9 +187,30 @@ def descend(
     return change
 
 
+class RowUpdate:
+    """Updates blocks of rows of one factor X, and remembers each row's threshold between sweeps."""
+
+    def __init__(self, X: np.ndarray, ratio: float) -> None:
+        self._ratio = ratio
+        self._thresholds = np.zeros(len(X))
+
+    def __call__(
+        self,
+        rows: slice,
+        X: np.ndarray,
+        B: np.ndarray,
+        GX: np.ndarray,
+        G: np.ndarray,
+        damping: float,
+        floor: float,
+    ) -> float:
+        """Call `descend` on the block that holds these `rows` of the factor."""
+        return descend(X, B, GX, G.copy(), damping, floor, self._ratio, self._thresholds[rows])
+
+
 @kernel
 def advance(X: np.ndarray, new: np.ndarray, scales: np.ndarray, momentum: float) -> None:
-    """Move X to `new`, with its rows scaled, and put `new` further on by `momentum` × that move."""
+    """Move X to `new` with its rows scaled, and put `new` further on by `momentum` × that move."""
     further = np.float32(momentum)
     for k in range(len(X)):
         x, ahead, scale = X[k], new[k], scales[k]
@@ -186,9 +224,13 @@ def advance(X: np.ndarray, new: np.ndarray, scales: np.ndarray, momentum: float)
 def refill(
     X: np.ndarray, Y: np.ndarray, trust: np.ndarray, guess: np.ndarray, pull: np.float32
 ) -> tuple[float, float, float]:
-    """Overwrite the product X with F = T Y + (1 − T) (X + pull (guess − X)).
+    """Fill in the distrusted entries of the images Y from their fit X, and store the result in X.
 
-    Returns:
+    The result is F = T ⊙ Y + (1 − T) ⊙ (X + pull (guess − X)), where T is the `trust`.
+
+    Returns
+    -------
+    total, moved, error : float
         ‖F‖², ‖F − X‖² and Σ T (Y − X)².
     """
     total = moved = error = 0.0

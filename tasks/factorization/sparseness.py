@@ -19,13 +19,20 @@ def sparseness(X: ArrayLike, axis: int = 0) -> np.ndarray:
 
     It is 0 for a flat vector and 1 for a single spike. A zero vector, and a vector of one entry,
     count as flat.
+
+    Examples
+    --------
+    >>> sparseness([[1, 1, 1, 1], [0, 0, 5, 0]], axis=1)
+    array([0., 1.])
     """
     sizes = np.abs(np.asarray(X, dtype=np.float64))
     root = math.sqrt(sizes.shape[axis])
+    # Dividing by the largest entry keeps the squares from overflowing.
     largest = sizes.max(axis, keepdims=True)
     sizes = np.divide(sizes, largest, out=np.ones_like(sizes), where=largest != 0)
     ratio = sizes.sum(axis) / np.linalg.norm(sizes, axis=axis)
-    return np.clip((root - ratio) / (root - 1 or 1), 0, 1)
+    span = root - 1 if root > 1 else 1
+    return np.clip((root - ratio) / span, 0, 1)
 
 
 def norm_ratio(d: int, s: float) -> float:
@@ -40,6 +47,11 @@ def project(x: ArrayLike, s: float, norm: float | None = None) -> np.ndarray:
 
     By default x keeps its norm. Where several vectors are equally near, as for a flat x, earlier
     entries are the larger ones.
+
+    Examples
+    --------
+    >>> project([1, 2, 3, 4], s=0.5, norm=1).round(4)
+    array([0.    , 0.1464, 0.5   , 0.8536])
     """
     x = np.asarray(x, dtype=np.float64)
     if x.ndim != 1 or x.size == 0 or not np.isfinite(x).all():

@@ -36,9 +36,6 @@ class Iterate(NamedTuple):
         return math.sqrt(max(self.squared_error, 0))
 
 
-Step = Iterate  # The old name, until every algorithm has the new one.
-
-
 class Rule(NamedTuple):
     """Stop when `WINDOW` iterations change the relative error by less than `tol`, or at `max_iter`.
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tasks.factorization.fit import Fit
-from tasks.factorization.solvers import SETTINGS, Problem
+from tasks.factorization.problem import NMFProblem
+from tasks.factorization.solvers import SETTINGS, solve
 from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm
 
@@ -19,5 +20,5 @@ def nmf(
     image_shape: tuple[int, ...] | None = None,
     **settings: Any,
 ) -> Fit:
-    """Minimise the loss over W, H ≥ 0. Here `gradient` is Lee and Seung's multiplicative rule."""
-    return Problem(V, r, rng, mask, image_shape, **settings).solve()
+    """Minimise the loss over W, H ≥ 0. The solver `gradient` is Lee and Seung's update."""
+    return solve(NMFProblem(V, r, rng, mask, image_shape, **settings))

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tasks.factorization.fit import Fit
-from tasks.factorization.solvers import SETTINGS, Problem
+from tasks.factorization.problem import NMFProblem
+from tasks.factorization.solvers import SETTINGS, solve
 from tasks.factorization.sparseness import SPARSENESS
 from tasks.factorization.targets import Matrix
 from tasks.methods.declarations import algorithm
@@ -21,4 +22,4 @@ def nmfsc(
     **settings: Any,
 ) -> Fit:
     """Minimise the loss over W, H ≥ 0, with sparseness s_w in W's columns and s_h in H's rows."""
-    return Problem(V, r, rng, mask, image_shape, **settings).solve()
+    return solve(NMFProblem(V, r, rng, mask, image_shape, **settings))

@@ -1,4 +1,4 @@
-"""Principal components: the control with the least error that any basis of its rank can have."""
+"""Principal components, as a control: no basis of the same rank has a lower error."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from tasks.methods.declarations import algorithm
 
 # Past this many pixels and images, a few leading components are found by subspace iteration.
 DENSE_LIMIT = 2000
+_FEW = 8  # Components are few if V's shorter side is this many times their number.
+_SPARE, _ITERATIONS = 20, 10  # Of the subspace iteration, which follows 2r + `_SPARE` vectors.
 
 
 @algorithm("pca", scale_in="H")
@@ -17,21 +19,22 @@ def pca(V: np.ndarray, r: int, rng: np.random.Generator) -> Fit:
     Each column's largest entry is positive. Columns past V's shorter side are zero.
     """
     n, m = V.shape
-    if min(n, m) > max(DENSE_LIMIT, 8 * r):
+    if min(n, m) > max(DENSE_LIMIT, _FEW * r):
         from sklearn.utils.extmath import randomized_svd
 
-        U = randomized_svd(V, r, n_oversamples=r + 20, n_iter=10, random_state=0)[0]
+        U = randomized_svd(V, r, n_oversamples=r + _SPARE, n_iter=_ITERATIONS, random_state=0)[0]
     elif n <= m:
         U = _leading(V, r)
     else:
         U = np.linalg.qr(V @ _leading(V.T, r).astype(V.dtype))[0]
-    U = U * np.sign(U[np.abs(U).argmax(axis=0), np.arange(U.shape[1])])
+    largest = U[np.abs(U).argmax(axis=0), np.arange(U.shape[1])]
+    U = U * np.sign(largest)
     W = np.pad(U.astype(V.dtype), ((0, 0), (0, r - U.shape[1])))
     return Fit(W, W.T @ V, converged=True)
 
 
 def _leading(X: np.ndarray, r: int) -> np.ndarray:
-    """Return up to r leading eigenvectors of XXᵀ, in float64 as squaring X loses digits."""
+    """Return up to r leading eigenvectors of XXᵀ. Squaring X loses digits, so this uses float64."""
     gram = np.zeros((len(X), len(X)))
     for columns in image_blocks(X.shape):
         block = X[:, columns].astype(np.float64)

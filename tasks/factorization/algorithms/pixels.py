@@ -1,4 +1,4 @@
-"""Raw pixels: the control that shows what any basis adds."""
+"""Raw pixels, as a control: they show how much a factorization adds."""
 
 import numpy as np
 

@@ -8,7 +8,9 @@ from tasks.factorization.stopping import MAX_ITER, TOL, Rule
 from tasks.methods.declarations import algorithm
 
 RULE = Rule(max_iter=500, tol=2e-4)
-_SHRINKING, _RELAXATION = 1.5, 1.6
+_FIRST_THRESHOLD = 1 / 8  # As a share of ‖V‖. It leaves only the largest singular values at first.
+_SHRINKING = 1.5  # The threshold is divided by this in each iteration.
+_RELAXATION = 1.6  # ADMM is usually quickest with a value from 1.5 to 1.8.
 
 
 @algorithm("rpca", scale_in="H", max_iter=MAX_ITER, tol=TOL)
@@ -17,10 +19,12 @@ def rpca(
 ) -> Fit:
     """Split V into a low-rank L and sparse outliers, and return r principal components of L."""
     tall = V.shape[0] > V.shape[1]
-    L, axes, objective, converged = pursue(
-        V.T if tall else V, max_iter or RULE.max_iter, RULE.tol if tol is None else tol
-    )
-    L, U = (L.T, np.linalg.qr(L.T @ axes[:, :r])[0]) if tall else (L, axes[:, :r])
+    tol = RULE.tol if tol is None else tol
+    L, axes, objective, converged = pursue(V.T if tall else V, max_iter or RULE.max_iter, tol)
+    U = axes[:, :r]
+    if tall:  # The axes are then right singular vectors.
+        L = L.T
+        U = np.linalg.qr(L @ U)[0]
     U[:, U.sum(axis=0) < 0] *= -1
     W = np.pad(U, ((0, 0), (0, r - U.shape[1])))
     return Fit(W, W.T @ L, converged=converged, objective=objective)
@@ -31,15 +35,22 @@ def pursue(
 ) -> tuple[np.ndarray, np.ndarray, list[float], bool]:
     """Minimise ‖L‖⁎ + λ‖S‖₁ where L + S = V and λ = 1/√columns, for a V that is not tall.
 
-    This is over-relaxed ADMM. Its threshold 1/μ falls from a large one to the mean of V, and stays
-    there: one that fell for ever would freeze L short of the minimum.
+    This is over-relaxed ADMM. Its threshold 1/μ starts large, falls to the mean of V, and stays
+    there. If it went on falling, L would stop moving before it reached the minimum.
 
-    Returns:
-        L; its left singular vectors; the objective after each iteration, over that of L = 0; and
-        whether ‖V − L − S‖ / ‖V‖ came below `tol`.
+    Returns
+    -------
+    L, axes : ndarray
+        The low-rank part, and its left singular vectors.
+    objective : list of float
+        The objective after each iteration, relative to that of L = 0.
+    converged : bool
+        Whether ‖V − L − S‖ / ‖V‖ fell below `tol`.
     """
-    weight, mean, norm = V.shape[1] ** -0.5, float(V.mean(dtype=np.float64)), inner(V, V) ** 0.5
-    threshold, objective = max(norm / 8, mean), []
+    weight = V.shape[1] ** -0.5
+    mean, norm = float(V.mean(dtype=np.float64)), inner(V, V) ** 0.5
+    threshold = max(_FIRST_THRESHOLD * norm, mean)
+    objective = []
     S, dual = np.zeros_like(V), np.zeros_like(V)
     for _ in range(max_iter):
         L, axes, nuclear = _shrink(V - S + dual, threshold)
@@ -58,10 +69,14 @@ def pursue(
 
 
 def _shrink(X: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """Lower X's singular values by `threshold`, to 0 at least.
+    """Lower X's singular values by `threshold`, but not below 0.
 
-    Returns:
-        The result, its left singular vectors from the greatest down, and its singular values' sum.
+    Returns
+    -------
+    shrunk, axes : ndarray
+        The result, and its left singular vectors, the greatest first.
+    nuclear_norm : float
+        The sum of its singular values.
     """
     exact = X.astype(np.float64)
     squares, axes = np.linalg.eigh(exact @ exact.T)

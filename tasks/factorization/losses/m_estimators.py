@@ -1,13 +1,20 @@
-"""The usual robust losses Σ ρ(e). Each returns the weights ρ′(e) / e, and then its objective.
+"""The usual robust losses Σ ρ(e), of the residuals e = V − WH.
 
-A scale is estimated afresh from the residuals e in each round, by its authors' rule.
+Each returns the weights ρ′(e) / e for the next sweep, and its objective. A loss that has a scale
+estimates it anew from the residuals each time, by the rule of its paper.
 """
 
 import numpy as np
 
+from tasks.factorization.algebra import TINY
 from tasks.methods.declarations import loss
 
 Weighed = tuple[np.ndarray, float]
+
+_LEAST_SIZE = 1e-4  # Of a residual, as a share of the mean. An exact fit would weigh infinitely.
+_LEAST_EXPONENT = -30  # Smaller weights count for nothing, but would be slow denormal numbers.
+_NEWTON_STEPS = 3  # For Cauchy's scale.
+_LEAST_SLOPE = 1e-3  # It limits a step of Newton's method where all weights are near 0 or 1.
 
 
 @loss("l1")
@@ -40,8 +47,7 @@ def correntropy(residuals: np.ndarray) -> Weighed:
     squares = np.square(residuals)
     width = squares.mean() or 1
     squares /= -width
-    # Smaller weights than exp(−30) count for nothing, but would be slow denormal numbers.
-    weights = np.exp(np.maximum(squares, -30, out=squares), out=squares)
+    weights = np.exp(np.maximum(squares, _LEAST_EXPONENT, out=squares), out=squares)
     return weights, width * (weights.size - weights.sum())
 
 
@@ -53,20 +59,22 @@ def cauchy(residuals: np.ndarray) -> Weighed:
     """
     squares = np.square(_floored(np.abs(residuals)))
     width, weights = _median(squares), np.empty_like(squares)
-    for _ in range(3):
+    for _ in range(_NEWTON_STEPS):
         used = width
         np.divide(width, np.add(squares, width, out=weights), out=weights)
-        mean, mean_square = weights.mean(), np.vecdot(weights.T, weights.T).sum() / weights.size
-        width = width * np.exp((0.5 - mean) / max(mean - mean_square, 1e-3))
+        mean = weights.mean()
+        mean_square = np.vecdot(weights.T, weights.T).sum() / weights.size
+        width = width * np.exp((0.5 - mean) / max(mean - mean_square, _LEAST_SLOPE))
     return weights, weights.size * np.log(used) / 2 - np.log(weights, out=squares).sum()
 
 
 def _floored(sizes: np.ndarray) -> np.ndarray:
-    """Raise the sizes, in place, just off zero. Many entries may be fitted exactly."""
-    return np.maximum(sizes, 1e-4 * sizes.mean() or 1e-12, out=sizes)
+    """Raise the sizes a little above zero, in place."""
+    least = _LEAST_SIZE * sizes.mean()
+    return np.maximum(sizes, least or TINY, out=sizes)
 
 
 def _median(values: np.ndarray) -> np.floating:
-    """Return the median from one partition, which is vectorised where `np.median`'s is not."""
+    """Return the median. This needs only one partition, and so is quicker than `np.median`."""
     ordered = np.partition(values.ravel("K"), values.size // 2)
     return (ordered[: (values.size + 1) // 2].max() + ordered[values.size // 2]) / 2

@@ -1,12 +1,14 @@
-"""Fits that read V in place, and those that sweep on a stand-in for it."""
+"""Fits that read V in place, and those that sweep on a low-rank approximation of it."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_sample_image
+from sklearn.feature_extraction.image import extract_patches_2d
 
 from tasks import InputError, factorize
-from tasks.factorization import targets
+from tasks.factorization import problem, targets
 from tasks.factorization.targets import Matrix
 
 RNG = np.random.default_rng(0)
@@ -29,7 +31,7 @@ SETTINGS = [("nmf", {}), ("nmfsc", {"s_w": 0.5, "s_h": 0.4}), ("modnmf", {"s_w":
 
 @pytest.fixture
 def reads(monkeypatch):
-    """Make small matrices count as large, and list the sweeps that read V itself."""
+    """Make small matrices count as large, and list the products HVᵀ that read V itself."""
     monkeypatch.setattr(targets, "_SMALLEST", 0)
     monkeypatch.setattr(targets, "HELD", 0)
     seen, right = [], Matrix.right
@@ -43,7 +45,7 @@ def test_a_default_fit_is_as_good_as_one_on_v_itself(kind, name, parameters, rea
     V = DATA[kind]
     fit = factorize(V, name, 8, **parameters)
     if kind == "low rank":
-        assert len(reads) <= 2 < len(fit.errors)
+        assert len(reads) <= 1 + 2 < len(fit.errors)  # The sketch, and two sweeps that check it.
     if kind == "many small parts":
         assert len(reads) > 10
     error = np.linalg.norm(V - fit.W @ fit.H) / np.linalg.norm(V)
@@ -57,11 +59,35 @@ def test_a_default_fit_is_as_good_as_one_on_v_itself(kind, name, parameters, rea
     assert error < max(1.01 * exact.errors[-1], 0.01)
 
 
-def test_the_stand_in_leaves_out_little_more_than_it_must():
+def test_the_sketch_leaves_out_little_more_than_it_must():
     V = DATA["low rank"]
-    stand_in = targets.sketch(Matrix(V), 30, np.random.default_rng(0))
+    sketch = targets.sketch(Matrix(V), 30, np.random.default_rng(0))
     least = np.linalg.norm(np.linalg.svd(V, compute_uv=False)[30:])
-    assert least <= np.linalg.norm(V - stand_in.Qt.T @ stand_in.B) < 1.03 * least
+    assert least <= np.linalg.norm(V - sketch.Qt.T @ sketch.B) < 1.03 * least
+
+
+def test_the_tangent_approximation_has_exact_products_with_its_factors():
+    V, rng = DATA["noise"], np.random.default_rng(0)
+    Wt, H = rng.random((2, 6, SIDE), np.float32)
+    Wt[5] = Wt[4]  # Components may be dependent.
+    near = targets.tangent(Matrix(V), Wt, H)
+    assert len(near.B) == 11
+    np.testing.assert_allclose(near.left(Wt), Wt @ V, rtol=1e-4)
+    np.testing.assert_allclose(near.right(H), H @ V.T, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "parameters"), [("nmf", {}), ("nmfsc", {"s_w": 0.6})], ids=str)
+def test_refining_a_fit_to_pictures_reads_v_less_often(name, parameters, reads, monkeypatch):
+    photo = load_sample_image("china.jpg").mean(axis=2)
+    V = extract_patches_2d(photo, (20, 20), max_patches=1200, random_state=0).reshape(1200, -1).T
+    monkeypatch.setattr(problem, "_SHARE", 0)
+    fit = factorize(V, name, 30, **parameters)
+    fewer = len(reads)
+    reads.clear()
+    monkeypatch.setattr(problem, "tangent", lambda V, Wt, H: V)
+    plain = factorize(V, name, 30, **parameters)
+    assert fewer < len(reads) / 2
+    assert fit.errors[-1] < 1.002 * plain.errors[-1]
 
 
 @pytest.mark.parametrize("name", ["nmfsc", "modnmf", "pca", "pixels"])
