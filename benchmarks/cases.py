@@ -1,3 +1,0 @@
-"""These have moved to tests/cases.py."""
-
-from tests.cases import matrix as matrix
