@@ -87,10 +87,10 @@ def check_machine(device: object, shape: tuple[int, int], r: int, share: float =
         return
     if find_spec("torch") is None:
         raise InputError(f"device {device} needs PyTorch; install it with pip install torch")
+    import torch  # This takes seconds. A study checks first, so they are not part of a fit's time.
+
     if device != "cuda":
         return
-    import torch
-
     if not torch.cuda.is_available():
         if torch.version.cuda is None:
             raise InputError(
