@@ -9,6 +9,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
@@ -18,12 +19,16 @@ import study
 LETTERS, SIDE = "ABEFGHKMNPRS", 32
 FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 TYPEFACES = "DejaVuSans-Bold", "DejaVuSansMono-Bold", "DejaVuSerif-Bold", "STIXGeneralBol"
+SPARSENESS = [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
+PICTURED = {0.3: "whole letters", 0.7: "strokes", 0.9: "small parts"}
+COLOURS = {"parts": "#0072b2", "riemannian": "#d55e00", "euclidean": "#009e73"}
 CONFIG = {
     "algorithm": "nmfsc",
-    "s_w": 0.7,
-    "r": [6, 12, 24, 48],
-    "distances": ["euclidean", "riemannian", "robust"],
-    "occlusions": {"occluded": {"square": 0.25, "fill": "texture"}},
+    "r": 64,
+    "s_w": SPARSENESS,
+    "seed": [0, 1, 2],
+    "distances": list(COLOURS),
+    "occlusions": {"occluded": {"rectangles": 2, "side": [0.1, 0.5], "fill": "white"}},
 }
 
 
@@ -41,36 +46,42 @@ def letters() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _tiles(axes: Axes, title: str, images: np.ndarray) -> None:
-    padded = np.pad(images[:12], ((0, 0), (1, 1), (1, 1)), constant_values=1)
-    sheet = np.vstack([np.hstack(list(row)) for row in np.split(padded, 4)])
+    """Show eight images in two rows."""
+    padded = np.pad(images[:8], ((0, 0), (1, 1), (1, 1)), constant_values=1)
+    sheet = np.vstack([np.hstack(list(row)) for row in np.split(padded, 2)])
     axes.imshow(sheet, cmap="gray", vmin=0, vmax=1)
-    axes.set_title(title, fontsize=11)
+    axes.set_title(title, fontsize=11, loc="left")
     axes.set_axis_off()
 
 
+def _curves(axes: Axes, table: pd.DataFrame) -> None:
+    """Plot each distance's rate against the sparseness, as a mean over the seeds."""
+    for distance, colour in COLOURS.items():
+        rates = table.groupby("s_w")[f"rr/occluded/{distance}"].mean()
+        axes.plot(rates, "o-", color=colour, label=f"the {distance} distance")
+    axes.set(xlabel="sparseness of the basis, s_w", ylabel="share of hidden letters recognised")
+    axes.set_title("Which sparseness and distance recognise them?", fontsize=11, loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color="0.92")
+    axes.legend(frameon=False)
+
+
 def main(target: str) -> None:
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=[1.4, 1])
+    panels = dict(zip(["hidden", *PICTURED], left.subplots(2, 2).flat, strict=True))
     with tempfile.TemporaryDirectory() as out:
         results = study.run(CONFIG, datasets={"letters": letters()}, out=out, workers=0, quiet=True)
-        table = results.table.sort_values("r")
-        trial = table["trial"].iloc[2]
-        train, shown = results.training(trial).damaged, results.shown(trial, "occluded")
-        basis = results.fit(trial).W.T.reshape(-1, SIDE, SIDE)
-        tests = shown[np.linspace(5, len(shown) - 5, 12).astype(int)]
-        hidden = results.model(trial, distance="robust").occlusion_map(tests, scale=(0, 1))
-
-    figure = Figure(figsize=(12, 3), layout="constrained")
-    *panels, curves = figure.subplots(1, 5, width_ratios=[1, 1, 1, 1, 1.9])
-    _tiles(panels[0], "Training images", train[np.linspace(5, len(train) - 5, 12).astype(int)])
-    _tiles(panels[1], "Their parts, by NMF", basis / basis.max(axis=(1, 2), keepdims=True))
-    _tiles(panels[2], "Hidden test images", tests)
-    _tiles(panels[3], "What robust discounts", hidden)
-    for distance in results.distances:
-        curves.plot(table["r"], table[f"rr/occluded/{distance}"], "o-", label=distance)
-    curves.set(xlabel="rank r", ylabel="recognition rate", xticks=list(table["r"]))
-    curves.set_title("Which method recognises them", fontsize=11)
-    curves.spines[["top", "right"]].set_visible(False)
-    curves.legend(frameon=False)
-    figure.savefig(target, dpi=110)
+        trials = results.table.query("seed == 0").set_index("s_w")["trial"]
+        shown = results.shown(trials.iloc[0], "occluded")
+        spread = np.linspace(5, len(shown) - 5, 8).astype(int)
+        _tiles(panels["hidden"], "Test images, partly hidden", shown[spread])
+        for s_w, words in PICTURED.items():
+            basis = results.fit(trials[s_w]).W.T.reshape(-1, SIDE, SIDE)
+            basis = basis / basis.max(axis=(1, 2), keepdims=True)
+            _tiles(panels[s_w], f"Basis at s_w = {s_w}: {words}", basis)
+    _curves(right.subplots(), results.table)
+    figure.savefig(target, dpi=120)
 
 
 if __name__ == "__main__":
