@@ -118,6 +118,8 @@ def test_a_method_that_sees_no_labels_is_the_baseline_at_every_share(plugin):
         ({"compare": {"by": "algoritm"}}, "did you mean 'algorithm'"),
         ({"compare": {"against": "nmfs"}}, "did you mean 'nmfsc'"),
         ({"resources": {"gpus": 1.5}}, "whole number or a share of one"),
+        ({"algorithm": ["nmf", "pca"], "device": "cuda"}, "pca cannot run on device cuda"),
+        ({"loss": "kl", "device": "torch"}, "only loss squared"),
     ],
 )
 def test_a_mistake_is_named_before_anything_runs(config, message):
