@@ -1,4 +1,4 @@
-"""`nmf-study export`: take the winner home."""
+"""`nmf-study export`: save a study's winner as a model."""
 
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,18 @@ from tasks.errors import InputError
 @command
 @click.argument("name")
 @click.argument("file", metavar="MODEL.npz", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--dataset", metavar="NAME", help="Which dataset's winner, where there are several.")
-@click.option("--condition", metavar="C", help="The winner under this one, not the objective's.")
-@click.option("--distance", metavar="D", help="The winner with this distance or classifier.")
-@click.option("--run", "run_id", metavar="RUN_ID", help="This run, instead of the winner.")
+@click.option("--dataset", metavar="NAME", help="Take this dataset's winner, if there are several.")
+@click.option("--condition", metavar="C", help="Take the winner under this condition.")
+@click.option("--distance", metavar="D", help="Take the winner with this distance or classifier.")
+@click.option("--run", "run_id", metavar="RUN_ID", help="Take this MLflow run, not the winner.")
 @click.option(
     "--gallery",
     type=click.Choice(["train", "all"]),
     default="train",
     show_default=True,
-    help="Match with the training images, or with all of the dataset's.",
+    help="Compare new images with the training images, or with all the dataset's images.",
 )
-@click.option("--unfinished", is_flag=True, help="Choose although some trials have not run.")
+@click.option("--unfinished", is_flag=True, help="Export even though some trials have not run.")
 @click.option("--trust-plugins", is_flag=True, help="Run stored plugins that you did not launch.")
 @launch_option
 @out_option
@@ -39,7 +39,10 @@ def main(
     trust_plugins: bool,
     **choice: Any,
 ) -> None:
-    """Write the winner that the report names to MODEL.npz, and log it as an MLflow model."""
+    """Write the winner of the study NAME to MODEL.npz, and log it as an MLflow model.
+
+    An earlier model in that file is replaced, unless images have been added to it.
+    """
     if file.suffix.lower() != ".npz":
         raise InputError(f"the model's file name must end in .npz, not {file}")
     from study.api import exporting, opening

@@ -1,6 +1,9 @@
-"""What one worker computes: data, occlusion, factorization and recognition.
+"""All the computing: reading images, hiding parts of them, factorizing and recognising.
 
-The public names load on first use, so that a command pays only for the libraries it needs.
+This package knows nothing of Ray, Optuna or MLflow. Read `pipeline/steps.py` first, which is the
+route from an image to its label, and then `trial/steps.py`.
+
+The public names are loaded on first use, so that a command imports only the libraries it needs.
 """
 
 from importlib import import_module

@@ -24,8 +24,9 @@ from tasks.trial.artifacts import PLUGINS
 
 MODEL = "model.npz"
 
-# What `tasks.data` reads files with, what counts the cores, and the BLAS of Numba's products.
-_UNSEEN = {"PIL", "imagecodecs", "pi_heif", "tifffile", "joblib", "scipy"}
+# Libraries that following a model's imports does not find: those that read image files, the one
+# that counts the cores, and SciPy, whose BLAS Numba calls.
+_ALWAYS_NEEDED = {"PIL", "imagecodecs", "pi_heif", "tifffile", "joblib", "scipy"}
 
 
 def requirements(distance: str, plugins: Iterable[Plugin]) -> list[str]:
@@ -36,11 +37,13 @@ def requirements(distance: str, plugins: Iterable[Plugin]) -> list[str]:
         modules.append(built_in.function.__module__)
     imported = hashing.libraries(modules, plugins)
     installed = packages_distributions()
-    names = {name for top in imported | _UNSEEN for name in installed.get(top, ())}
+    names = {name for top in imported | _ALWAYS_NEEDED for name in installed.get(top, ())}
     return sorted(f"{name.lower()}=={version(name)}" for name in names)
 
 
 class _Served:
+    """What MLflow calls. It hands on the caller's input, in whatever form that came."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
 
@@ -62,7 +65,7 @@ class _Served:
 
 
 def _file(index: int, content: str | bytes) -> ImageFile:
-    """Text is never taken for a path or an address, as it may be any client's."""
+    """Return a file's content as an image. Text from a client is never opened as a path."""
     try:
         if not isinstance(content, bytes):
             content = base64.b64decode("".join(content.split()), validate=True)
@@ -72,4 +75,5 @@ def _file(index: int, content: str | bytes) -> ImageFile:
 
 
 def _load_pyfunc(folder: str) -> _Served:
+    """Open a logged model. MLflow looks this function up by its name."""
     return _Served(Model.load(Path(folder, MODEL), unpack(Path(folder, PLUGINS))))

@@ -4,6 +4,7 @@ An identity is a hash of everything that decides a result, so a result that is s
 be reused. The identities follow the pipeline's list of steps, and so none can be left out.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
@@ -14,6 +15,7 @@ from study.planning.splits import Shown, Splits
 from tasks import names
 from tasks.data.dataset import Dataset
 from tasks.errors import InputError, unknown
+from tasks.factorization.fitting import check_settings
 from tasks.feature_extraction.extraction import check_maskable
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
@@ -129,7 +131,7 @@ class Design:
         if stage == names.BEST and self.config.objective.metric.condition == names.TRAIN:
             # The search chose by a measure of this very fit, so its best value is partly luck.
             seed += FRESH_START
-        holdout = names.HOLDOUT in self.config.measures and self._can_mask(point["algorithm"])
+        holdout = self._holds_out(point)
         clustered = self.clustered and self._any_learns(PREPARATIONS, point)
         labelled = point.get("labelled") if sees_labels(steps, self.config.plugins) else None
         methods = [method_ids.get(axis) for axis in axes_of(FITTED_STEPS)]
@@ -176,6 +178,9 @@ class Design:
     def _step_learns(self, step: type[PipelineStep], method: str | bool) -> bool:
         return step({step.name: method}, plugins=self.config.plugins).learns
 
+    def _holds_out(self, point: Point) -> bool:
+        return names.HOLDOUT in self.config.measures and self._can_mask(point["algorithm"])
+
     def _can_mask(self, algorithm: str) -> bool:
         return "mask" in self._algorithms[algorithm].asks
 
@@ -183,9 +188,26 @@ class Design:
         return digest(step.method, step.values, self._code(kind, step.method))
 
     def _check_methods(self, point: Point, steps: Mapping[str, Step]) -> None:
+        """Refuse methods that would fail together in every trial, whatever the images show."""
+        plugins, (name, values) = self.config.plugins, steps["algorithm"]
         masked = self.datasets[point["dataset"]].hidden is not None
-        if masked or ("loss" in steps and point["loss"] == "masked"):
-            check_maskable(catalogue.find("features", point["features"], self.config.plugins))
+        masked = masked or point.get("loss") == "masked"
+        if masked:
+            check_maskable(catalogue.find("features", point["features"], plugins))
+        options: dict[str, Iterable[object]] = {
+            key: value.choose if isinstance(value, Choose) else [value]
+            for key, value in values.items()
+        }
+        if "loss" in steps:
+            options["loss"] = [catalogue.find("loss", point["loss"], plugins)]
+        for combination in itertools.product(*options.values()):
+            chosen = dict(zip(options, combination, strict=True))
+            check_settings(self._algorithms[name], chosen, masked)
+            if self._holds_out(point):
+                try:
+                    check_settings(self._algorithms[name], chosen, masked=True)
+                except InputError as error:
+                    raise InputError(f"{names.HOLDOUT} masks some entries, but {error}") from None
 
     def _check_objective(self) -> None:
         metric, test_set = self.config.objective

@@ -25,7 +25,7 @@ from tasks.pipeline.steps import PREPARATIONS, Classify, Factorize, State, facto
 from tasks.trial import artifacts
 from tasks.trial.artifacts import Details, Labelled
 from tasks.trial.samples import TEST_STREAM, TRAINING_STREAM, Sample, Training
-from tasks.trial.steps import named_steps
+from tasks.trial.steps import named_steps, prepared_without
 
 
 @dataclass(frozen=True)
@@ -200,8 +200,15 @@ class StoredTrial:
         if not self.plugins and (missing := needed & set(self.launch.own)):
             raise Unavailable(f"cannot run the {min(missing)} without its plugin: {UNTRUSTED}")
         images, labels, _ = self._training()
+        clustered = any(self.launch.measures.values())
         return Pipeline.fit(
-            images, labels, methods, learned=learned, seed=axes["seed"], plugins=self.plugins
+            images,
+            labels,
+            methods,
+            labels_seen=prepared_without(labels) if clustered else {},
+            learned=learned,
+            seed=axes["seed"],
+            plugins=self.plugins,
         )
 
     def model(self, distance: str, *, whole_gallery: bool) -> Model:

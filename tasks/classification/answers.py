@@ -6,7 +6,7 @@ from tasks.errors import InputError
 
 
 def distance_table(result: object, name: str, shape: tuple[int, int]) -> np.ndarray:
-    """Return a distance's table, test by training images, with a finite least entry in each row."""
+    """Return a distance's table, having checked that it is test images by training images."""
     name = f"the distance {name!r}"
     if not isinstance(result, np.ndarray) or result.dtype.kind not in "buif":
         kind = result.dtype if isinstance(result, np.ndarray) else type(result).__name__
@@ -21,7 +21,7 @@ def distance_table(result: object, name: str, shape: tuple[int, int]) -> np.ndar
 def class_costs(result: object, name: str, count: int, classes: np.ndarray) -> np.ndarray:
     """Return a classifier's answer as images by classes, where the least entry is the class.
 
-    Scores are negated. A bare label costs 0, and each other class 1.
+    Scores are negated. If it gave only a label, that class costs 0, and each other class costs 1.
     """
     name, shape = f"the classifier {name!r}", (count, len(classes))
     answer = np.asarray(result)
@@ -34,14 +34,13 @@ def class_costs(result: object, name: str, count: int, classes: np.ndarray) -> n
             f"not {what}"
         )
     costs = (answer[:, None] != classes).astype(float)
-    strange = costs.all(axis=1)
+    not_a_class = costs.all(axis=1)
     if len(classes) == 2 and answer.dtype.kind == "f":
         # For two classes, scikit-learn gives one score, which is positive for the second.
-        costs[strange] = np.outer(answer[strange], [0.5, -0.5])
-    elif strange.any():
-        raise InputError(
-            f"{name} gave the label {answer[strange].tolist()[0]!r}, which no training image has"
-        )
+        costs[not_a_class] = np.outer(answer[not_a_class], [0.5, -0.5])
+    elif not_a_class.any():
+        label = answer[not_a_class].tolist()[0]
+        raise InputError(f"{name} gave the label {label!r}, which no training image has")
     return costs
 
 

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-STARTS = 10
+STARTS = 10  # One start of k-means varies too much to compare methods by.
 
 
 def cluster(codes: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Describe a condition: the changes that are made to each image, in order."""
+"""Read a condition from a config: the changes that are made to each image, in order."""
 
 import hashlib
 import io
@@ -30,7 +30,7 @@ COVERED_SHARE = "covered share (%)"
 Entry = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 """A condition as a config gives it: one change, or a list of them."""
 
-_IMPLIED = ("rectangles", "shift")  # Their other keys are enough to name them.
+_IMPLIED = ("rectangles", "shift")  # A config may leave these names out, as in {rotate: 10}.
 _PICTURE_ENDINGS = (".pgm", ".ppm")
 _QUANTITIES = {
     "share": COVERED_SHARE,
@@ -47,11 +47,16 @@ _QUANTITIES = {
 class Applied:
     """One change of a condition.
 
-    Attributes:
-        name: That of an `@occlusion`.
-        values: Each of its parameters with its value.
-        fill: One of `FILLS`, or "picture" and the start of its hash; None if it hides nothing.
-        pictures: The picture as a PGM file, and as a PPM file if it has colour.
+    Attributes
+    ----------
+    name
+        The name of an `@occlusion`.
+    values
+        Each of its parameters, with its value.
+    fill
+        One of `FILLS`, or "picture" and the start of a hash. It is None if no pixel is hidden.
+    pictures
+        The picture that fills it, as a PGM file, and also as a PPM file if it has colour.
     """
 
     name: str
@@ -74,12 +79,16 @@ class Applied:
 
 @dataclass(frozen=True)
 class Occlusion:
-    """A condition. `Occlusion.parse` makes one.
+    """A condition: a list of changes. `Occlusion.parse` makes one.
 
-    Attributes:
-        level: Its place in a sweep, as the config gives it. A single share is a level too.
-        quantity: What the level measures. One that ends in "(%)" labels 100 times the level.
-        sweep: The name of the config's entry, where that lists several levels.
+    Attributes
+    ----------
+    level
+        How severe it is, if one number says so: its value in a sweep, or its single share.
+    quantity
+        What the level measures, as the label of an axis. With "(%)", it is 100 times the level.
+    sweep
+        The name of the config's entry, if that lists several levels.
     """
 
     changes: tuple[Applied, ...]
@@ -104,7 +113,7 @@ class Occlusion:
         cls, spec: Mapping[str, Any], files: Mapping[str, bytes], plugins: tuple[Plugin, ...] = ()
     ) -> Self:
         """Return the condition that gave this `spec()`. Painting needs its `files()` too."""
-        if "description" not in spec:  # Format 1 held a config's mapping.
+        if "description" not in spec:  # Format 1 stored the config's own mapping.
             return cls.parse(spec, plugins=plugins)
         if "changes" not in spec:
             spec = _from_format_2(spec)
@@ -184,7 +193,7 @@ def parse(
         return {name: Occlusion.parse(entry, folder, plugins)}
     if len(swept) > 1:
         raise InputError(f"only one key may list levels, not both {swept[0][1]} and {swept[1][1]}")
-    ((place, key, parameter),) = swept
+    place, key, parameter = swept[0]
     levels = mappings[place][key]
     if not 1 <= len(levels) <= MAX_LEVELS or None in levels:
         raise InputError(f"{key} must list 1 to {MAX_LEVELS} numbers, as in [0.2, 0.4]")
@@ -223,7 +232,7 @@ def _keys(method: Change) -> dict[str, str]:
 
 
 def _method(mapping: Mapping[str, Any], plugins: tuple[Plugin, ...]) -> Change:
-    """Return the change that the keys name, having checked them all."""
+    """Return the change that a mapping's keys name, having checked all the keys."""
     methods = catalogue.occlusions(plugins)
     keys = {name: {name, *_keys(method)} for name, method in methods.items()}
     for name, method in methods.items():
@@ -246,7 +255,7 @@ def _method(mapping: Mapping[str, Any], plugins: tuple[Plugin, ...]) -> Change:
 
 
 def _applied(mapping: Mapping[str, Any], folder: Path, plugins: tuple[Plugin, ...]) -> Applied:
-    """Return a change with each value in its one spelling."""
+    """Return a change with its values checked, so that equal changes compare as equal."""
     method = _method(mapping, plugins)
     if not method.parameters and str(mapping[method.name]).lower() not in ("none", "true"):
         raise InputError(f"{method.name} takes no value; write {{{method.name}: true}}")
@@ -270,6 +279,7 @@ def _applied(mapping: Mapping[str, Any], folder: Path, plugins: tuple[Plugin, ..
 
 
 def _numbers(given: Any) -> Any:
+    """Read any text that spells a number, inside lists too."""
     if isinstance(given, list | tuple):
         return [_numbers(entry) for entry in given]
     if isinstance(given, str):
@@ -279,7 +289,7 @@ def _numbers(given: Any) -> Any:
 
 
 def _read_picture(path: Path) -> tuple[bytes, ...]:
-    """Return it upright and in 8 bits, as `Applied.pictures` holds it."""
+    """Return a picture upright and in 8 bits, as `Applied.pictures` holds it."""
     pictures = []
     for channels in 1, 3:
         values = read_picture(ImageFile.at(path, str(path)), MAX_PICTURE_SIDE, channels)
@@ -316,7 +326,7 @@ def _quantity(method: Change, parameter: str) -> str:
 
 
 def _from_format_2(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """That format held one change, and called a picture by its file's name."""
+    """Upgrade a stored condition. Format 2 had one change, and named a picture by its file."""
     key, quantity = spec["picture_hash"], None
     fill = _picture_name(key) if key else spec["fill"]
     if spec["level"] is not None:

@@ -35,7 +35,7 @@ def occlude(
 ) -> Occluded:
     """Return a changed copy of `images`, count by height by width, with or without channels.
 
-    Each change has its own random stream, so a seed covers and moves alike whatever the fills.
+    Each change has its own random stream, so a seed hides the same pixels under any fill.
     """
     if images.ndim < 3 or images.shape[3:] not in ((), (1,), (3,)):
         raise InputError(
@@ -53,14 +53,16 @@ def occlude(
 def _apply(
     change: Applied, old: Occluded, rng: np.random.Generator, plugins: tuple[Plugin, ...]
 ) -> Occluded:
+    """Make one change. Its function returns a mask, changed images, or a function to apply."""
+
     def call(plane: np.ndarray, rng: np.random.Generator) -> object:
         plane.flags.writeable = False
         return change.method(plugins)(plane, rng, **dict(change.values))
 
     images, hidden = old
-    colour, unused = images.shape[3] == 3, deepcopy(rng)
+    colour, rng_at_start = images.shape[3] == 3, deepcopy(rng)
     result = call(grey(images), rng)
-    if callable(result):
+    if callable(result):  # A built-in disturbance, which changes all the channels itself.
         return result(old)
     result = _checked(result, change.name, hidden.shape)
     if result.dtype == bool:
@@ -69,7 +71,7 @@ def _apply(
         return Occluded(np.where(covered[..., None], fill, images), hidden | covered)
     planes = [result]
     if colour:  # Each channel gets the same random numbers, so that all are changed alike.
-        results = (call(images[..., channel], deepcopy(unused)) for channel in range(3))
+        results = (call(images[..., channel], deepcopy(rng_at_start)) for channel in range(3))
         planes = [_checked(plane, change.name, hidden.shape) for plane in results]
     changed = np.stack(planes, axis=3, dtype=np.float32)
     return Occluded(changed, hidden | (changed != images).any(axis=3))

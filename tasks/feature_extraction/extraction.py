@@ -50,7 +50,10 @@ def check_maskable(features: Features) -> None:
 def repaint(
     images: np.ndarray, features: np.ndarray, repaired: np.ndarray, trust: np.ndarray
 ) -> np.ndarray:
-    """Return the images whose pictorial features are `repaired`. What grey fills in is grey."""
+    """Return the images that go with `repaired` pictorial features.
+
+    Grey features say nothing of colour, so an image keeps its colour only where it is trusted.
+    """
     if features.size == images.size:
         return repaired.reshape(images.shape)
     return repaired[..., None] + trust[..., None] * (images - features[..., None])

@@ -8,11 +8,11 @@ from tasks.methods.declarations import features
 from tasks.methods.parameters import Number
 
 _PIXELS = 2048  # Larger images are reduced to this, so that a derivative spans the same detail.
-_BLACK = 0.01  # Added before the logarithm, which would magnify the noise in shadows.
-_REACH = 1.35  # Of the blur, in pixels.
-_FAINT = 0.005  # A derivative of this length gets half a unit's.
-_SLOPE = 0.5  # Slopes weigh less than curvatures, as shading turns them more.
-_BATCH = 32  # So many images at a time stay in the cache.
+_BLACK = 0.01  # Added before the logarithm, which would otherwise magnify the noise in shadows.
+_BLUR = 1.35  # The σ, in pixels, of the blur that keeps noise out of the derivatives.
+_FAINT = 0.005  # A derivative this short is scaled to length 1/2, so flat regions count little.
+_SLOPE = 0.5  # The weight of first derivatives, which shading changes more than second ones.
+_BATCH = 32  # So many images at a time fit in the processor's cache.
 
 
 @features("gradients", gradient_cell=Number(1, 64, default=1, integer=True))
@@ -27,7 +27,7 @@ def gradients(images: np.ndarray, gradient_cell: int) -> np.ndarray:
     found = np.empty((len(images), *grid, 10), np.float32)
     for first in range(0, len(images), _BATCH):
         grey = filters.resize(brightness(images[first : first + _BATCH]), shape)
-        logs = filters.blur(np.log(grey + _BLACK), _REACH)
+        logs = filters.blur(np.log(grey + _BLACK), _BLUR)
         slopes, curvatures = np.stack(filters.slopes(logs), axis=1), filters.curvatures(logs)
         signed = np.concatenate([_SLOPE * _direction(slopes), _direction(curvatures)], axis=1)
         parts = np.maximum(np.concatenate([signed, -signed], axis=1), 0)

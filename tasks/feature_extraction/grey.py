@@ -6,7 +6,7 @@ from tasks.methods.declarations import Features
 
 
 def brightness(images: np.ndarray) -> np.ndarray:
-    """0.299 R + 0.587 G + 0.114 B (ITU-R 601). Equal channels keep their very value."""
+    """Return 0.299 R + 0.587 G + 0.114 B (ITU-R 601), so arranged that grey stays exact."""
     if images.shape[-1] == 1:
         return images[..., 0]
     red, green, blue = np.moveaxis(images, -1, 0)

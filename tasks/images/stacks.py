@@ -1,4 +1,4 @@
-"""Stacks of images, or of their features, with the count first."""
+"""Stacks of images, or of their features. A stack is an array with the count as its first axis."""
 
 import math
 from typing import Any
@@ -17,9 +17,9 @@ def blocks(count: int, size: int = BLOCK) -> list[slice]:
 
 
 class Selection:
-    """Some `rows` of an array, or all. They are gathered only on demand, and are read-only.
+    """Some `rows` of an array, or all of them. They are read-only, and copied only on demand.
 
-    So the training images of a large dataset, which workers share, are never copied whole.
+    Workers share one array of a dataset's images, so its training images are never copied whole.
     """
 
     def __init__(self, array: np.ndarray, rows: np.ndarray | None = None) -> None:
@@ -46,7 +46,7 @@ class Selection:
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """Return a view through which no method can spoil the array for the next."""
+    """Return a view that can't be written to, so that no method changes the next one's input."""
     view = array.view()
     view.flags.writeable = False
     return view
@@ -63,5 +63,5 @@ def with_channels(images: np.ndarray) -> np.ndarray:
 
 
 def plane(shape: tuple[int, ...]) -> tuple[int, int]:
-    """Return the height and width that one image's features lie in, with channels interleaved."""
+    """Return a height and a width for one image's features. Any channels count as width."""
     return (shape[0], math.prod(shape[1:])) if len(shape) > 1 else (1, math.prod(shape))

@@ -1,10 +1,12 @@
-"""Find the methods by name: the built-in ones, and those in a user's plugin files.
+"""Find methods by name: the built-in ones, and those in a user's plugin files.
 
-A plugin's method takes the place of a built-in one of the same name, wherever that plugin is given.
+A built-in method is found by where its file lies, so no list names it. A plugin's method replaces
+a built-in one of the same name, but only where that plugin is given.
 """
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from types import MappingProxyType, ModuleType
@@ -22,7 +24,7 @@ from tasks.methods.declarations import (
     Measure,
     Method,
     Projection,
-    made_in_functions,
+    ever_declared,
 )
 from tasks.methods.parameters import Value, resolve
 from tasks.methods.plugins import Plugin, execute
@@ -47,7 +49,7 @@ _NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 class Step(NamedTuple):
-    """A method with a value for each of its parameters."""
+    """A method, or its name, with a value for each of its parameters."""
 
     method: Any
     values: Mapping[str, Value] = {}
@@ -57,7 +59,7 @@ class Step(NamedTuple):
 
 
 def of_kind(kind: str, plugins: tuple[Plugin, ...] = ()) -> dict[str, Any]:
-    """Return the methods of one kind by name. Classifiers count as distances too."""
+    """Return the methods of one kind, by name. The kind "distance" includes the classifiers."""
     if kind == Distance.kind:
         return dict(_collect((Distance, Classifier), plugins))
     kinds: tuple[type, ...] = tuple(k for k in PACKAGES if k.kind == kind)
@@ -65,23 +67,29 @@ def of_kind(kind: str, plugins: tuple[Plugin, ...] = ()) -> dict[str, Any]:
 
 
 def find(kind: str, name: object, plugins: tuple[Plugin, ...] = ()) -> Any:
-    """Return the method of this kind and name."""
+    """Return the method of this kind and name. The aligners "true" and "false" may be booleans."""
     known = of_kind(kind, plugins)
-    spelled = {"True": "true", "False": "false"}.get(str(name)) if kind == "align" else None
-    if (spelled or str(name)) not in known:
-        raise not_found(kind, name, known)
-    return known[spelled or str(name)]
+    text = str(name).lower() if str(name) in ("True", "False") else str(name)
+    if text not in known:
+        check_declared(kind, name, plugins)
+        raise unknown(kind, name, known)
+    return known[text]
 
 
-def not_found(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """Return the error for a method's name that is not among the `known` ones."""
-    for declared_as in (kind, Classifier.kind) if kind == Distance.kind else (kind,):
-        if function := made_in_functions.get((declared_as, str(name).lower())):
-            return InputError(
-                f"the {declared_as} {name!r} was declared inside the function {function}, where "
-                "a study can't find it; declare it at the top level of its file"
-            )
-    return unknown(kind, name, known)
+def check_declared(kind: str, name: object, plugins: tuple[Plugin, ...] = ()) -> None:
+    """Raise InputError if the user declared this method in a place where it can't be found."""
+    text = str(name).lower()
+    if text in map(str.lower, of_kind(kind, plugins)):
+        return
+    kinds = (Distance.kind, Classifier.kind) if kind == Distance.kind else (kind,)
+    # A declaration inside a function that nothing calls never runs, so only its source shows it.
+    written = re.compile(rf"({'|'.join(kinds)})\w*\(\s*['\"]{re.escape(text)}['\"]".encode())
+    in_source = any(written.search(plugin.source.lower()) for plugin in plugins)
+    if in_source or any((each, text) in ever_declared for each in kinds):
+        raise InputError(
+            f"unknown {kind} {name!r}, which is declared inside a function or outside the plugins; "
+            "declare it at the top level of a file, and give that file as a plugin"
+        )
 
 
 def step(
@@ -90,7 +98,7 @@ def step(
     values: Mapping[str, object] = _NONE,
     plugins: tuple[Plugin, ...] = (),
 ) -> Step:
-    """Return a method, or the one of that name, with its values checked and its defaults."""
+    """Return a method, or the one of that name, with checked values and with its defaults."""
     method = given if isinstance(given, Method) else find(kind, given, plugins)
     return Step(method, resolve(method.title, method.parameters, values))
 
@@ -104,7 +112,7 @@ def losses(plugins: tuple[Plugin, ...] = ()) -> dict[str, Loss]:
 
 
 def recognisers(plugins: tuple[Plugin, ...] = ()) -> dict[str, Distance | Classifier]:
-    """Return every distance and classifier. They take the same place in a rate's name."""
+    """Return every distance and classifier. Either one can end a pipeline."""
     return of_kind(Distance.kind, plugins)
 
 
@@ -131,8 +139,8 @@ def declared(plugins: tuple[Plugin, ...]) -> list[Method]:
 
 def defining(plugins: tuple[Plugin, ...], methods: Iterable[Method]) -> tuple[Plugin, ...]:
     """Return the plugins that these methods come from. A built-in one needs none."""
-    own = list(methods)
-    return tuple(p for p in plugins if any(found in own for found in _declared(p, plugins)))
+    wanted = list(methods)
+    return tuple(p for p in plugins if any(found in wanted for found in _declared(p, plugins)))
 
 
 def is_built_in(method: Method) -> bool:
@@ -150,7 +158,7 @@ def modules(kind: type) -> list[ModuleType]:
 
 @cache
 def _collect(kinds: tuple[type, ...], plugins: tuple[Plugin, ...]) -> dict[str, Any]:
-    """Return the methods of these kinds. Configs ignore case, so names must differ beyond it."""
+    """Return the methods of these kinds. No two names may differ only in case."""
     built_in = (method for kind in kinds for module in modules(kind) for method in _methods(module))
     found = {method.name.lower(): method for method in built_in if isinstance(method, kinds)}
     origins: dict[str, str] = {}
@@ -169,7 +177,7 @@ def _collect(kinds: tuple[type, ...], plugins: tuple[Plugin, ...]) -> dict[str, 
 
 
 def _declared(plugin: Plugin, plugins: tuple[Plugin, ...]) -> list[Method]:
-    """Return a plugin's methods, but for those that it imports from us or from another plugin."""
+    """Return a plugin's methods, without those that it imports from us or from another plugin."""
     methods = _methods(execute(plugin))
     if not methods:
         raise InputError(
@@ -177,12 +185,13 @@ def _declared(plugin: Plugin, plugins: tuple[Plugin, ...]) -> list[Method]:
             "classifier, occlusion or measure; declare one at the top level of the file, as in "
             "@algorithm('mine')"
         )
-    others = [p for p in plugins if (p.filename, p.source) in plugin.helpers]
-    borrowed = {_key(method) for other in others for method in _methods(execute(other))}
+    imported = [other for other in plugins if (other.filename, other.source) in plugin.helpers]
+    borrowed = {_key(method) for other in imported for method in _methods(execute(other))}
     return [m for m in methods if _key(m) not in borrowed and not is_built_in(m)]
 
 
 def _key(method: Method) -> tuple[str, str, object]:
+    """Identify a method across two runs of its file, which make two objects of it."""
     return method.kind, method.name, getattr(method.function, "__code__", None)
 
 

@@ -17,11 +17,8 @@ LOSS = Choice(("squared",))
 
 Function: TypeAlias = Callable[..., Any]
 
-made_in_functions: dict[tuple[str, str], str] = {}
-"""For each kind and name that was declared inside a function, the name of that function.
-
-The catalogue finds only what is at the top level of a file, and uses this to explain why.
-"""
+ever_declared: set[tuple[str, str]] = set()
+"""The kind and name of all that this process has declared, even where no study can find it."""
 
 
 @dataclass(frozen=True)
@@ -537,11 +534,5 @@ def _declare(
             raise InputError(f"{name} can't call a parameter {key!r}; that name is taken")
         if not isinstance(parameter, allowed):
             raise InputError(f"declare {key} as Number(low, high) or Choice(options)")
-
-    def decorate(function: Function) -> Declared:
-        owner, nested, _ = getattr(function, "__qualname__", "").partition(".<locals>")
-        if nested:
-            made_in_functions[kind.kind, name.lower()] = owner
-        return kind(name, function, parameters, **traits)
-
-    return decorate
+    ever_declared.add((kind.kind, name.lower()))
+    return lambda function: kind(name, function, parameters, **traits)

@@ -11,9 +11,13 @@ from tasks.methods.declarations import Algorithm, Method
 from tasks.methods.plugins import Plugin, imported_libraries
 
 _ROOT = Path(tasks.__file__).parent.parent
-# Data is hashed by its content and parameters by their values. The rest computes no result.
+# These files don't count. Data is hashed by its content and parameters by their values, and the
+# rest computes no result.
 _LEFT_OUT = ("tasks/__init__.py", "tasks/data/", "tasks/errors.", "tasks/methods/", "tasks/system.")
 _FACTORIZE = "tasks/factorization/fitting.py"
+# These import PyTorch, but only for a fit on a GPU. A model never fits.
+_ONLY_FOR_GPU_FITS = ("tasks/factorization/devices.py", "tasks/factorization/torch_backend.py")
+_LOOKS_UP_METHODS = ("tasks.methods.catalogue", "tasks.models", "tasks.pipeline")
 
 
 @cache
@@ -35,7 +39,7 @@ def libraries(modules: Iterable[str], plugins: Iterable[Plugin]) -> set[str]:
     files = {path: _source(path) for path in _reached(modules)}
     for plugin in plugins:
         files |= plugin.files() | _used_by(plugin)
-    return imported_libraries(files)
+    return imported_libraries({p: files[p] for p in files if p not in _ONLY_FOR_GPU_FITS})
 
 
 @cache
@@ -50,7 +54,7 @@ def _used_by(plugin: Plugin) -> dict[str, bytes]:
     names = {name for file in plugin.files().items() for name in syntax.imported(*file)}
     names = {home for name in names for home in _homes(name)}
     # A plugin that can look methods up by name may run any of the built-in ones.
-    if any(name.startswith(("tasks.methods.catalogue", "tasks.models")) for name in names):
+    if any(name.startswith(_LOOKS_UP_METHODS) for name in names):
         names |= {name for kind in catalogue.PACKAGES for name in _built_in(kind)}
     elif _FACTORIZE in _reached(names):
         names |= _built_in(Algorithm)
@@ -58,7 +62,7 @@ def _used_by(plugin: Plugin) -> dict[str, bytes]:
 
 
 def _homes(name: str) -> list[str]:
-    """Return where a name is defined, as `tasks` itself only passes its names on."""
+    """Return the modules behind an imported name. `tasks` itself only passes its names on."""
     public = {f"tasks.{member}": f"tasks.{home}" for member, home in tasks.HOMES.items()}
     return list(public.values()) if name in ("tasks", "tasks.*") else [public.get(name, name)]
 
@@ -80,12 +84,14 @@ def _reached(names: Iterable[str]) -> set[str]:
 
 @cache
 def _files(name: str) -> frozenset[str]:
+    """Return the files that a dotted name passes through, such as its packages' `__init__.py`."""
     paths = [path for pair in syntax.candidates(name) for path in pair]
     return frozenset(path for path in paths if path in _counted())
 
 
 @cache
 def _counted() -> frozenset[str]:
+    """Return all the files of `tasks` that can affect a result."""
     paths = (path.relative_to(_ROOT).as_posix() for path in (_ROOT / "tasks").rglob("*.py"))
     return frozenset(path for path in paths if not path.startswith(_LEFT_OUT))
 

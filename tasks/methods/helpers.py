@@ -17,22 +17,22 @@ from tasks.errors import InputError
 from tasks.methods import syntax
 
 OURS = ("study", "tasks")
-"""Whatever lies beside a plugin, these names mean our packages."""
+"""These names always mean our packages, even if a file beside the plugin has one of them."""
 MAX_DATA_BYTES = 50_000_000
 
 _CLUTTER = re.compile(r"\..*|__pycache__|.*\.(ipynb|log|out)|mlflow\.db.*|mlartifacts")
 _loaded: dict[str, str] = {}
-"""Each library's state when this process last looked, to tell if an imported one is out of date."""
+"""Each library's state when this process last looked. It tells if an import is out of date."""
 
 
 def code_files(plugin: Path, added: Iterable[Path] = ()) -> dict[str, Path]:
-    """Return the plugin and all that it imports of the user's, by the paths that imports spell."""
+    """Return the plugin and the user's files that it imports, by paths such as `pkg/utils.py`."""
     invalidate_caches()
     files, waiting = {plugin.name: plugin.resolve()}, [plugin.name]
     folders = [plugin.resolve().parent, *added]
     while waiting:
-        source = files[importer := waiting.pop()].read_bytes()
-        for name in sorted(syntax.imported(importer, source)):
+        importer = waiting.pop()
+        for name in sorted(syntax.imported(importer, files[importer].read_bytes())):
             found = _find(name, folders)
             waiting += [path for path in found if path not in files]
             files = found | files
@@ -40,7 +40,7 @@ def code_files(plugin: Path, added: Iterable[Path] = ()) -> dict[str, Path]:
 
 
 def files_beside(code: Mapping[str, Path], skipped: Collection[Path]) -> dict[str, Path]:
-    """Return the data in the folder of each file that uses `__file__`, by paths like the code's."""
+    """Return the data in the folder of each file that uses `__file__`, keyed as the code is."""
     found: dict[str, Path] = {}
     size = 0
     for path, user in code.items():
@@ -66,9 +66,11 @@ def files_beside(code: Mapping[str, Path], skipped: Collection[Path]) -> dict[st
 
 
 def files_named(strings: Collection[str], home: Path) -> set[Path]:
-    """Return the files whose names end as a string does, in `home` or a folder that one names.
+    """Return the files that a plugin's strings may name, so that a change to one can be noticed.
 
-    So `"/data/w.npy"` gives that file, and `f"{name}.npy"` each such file beside the plugin.
+    A file counts if its name ends as a string does, and it is in `home` or in a folder that a
+    string names. So `"/data/w.npy"` gives that file, and `f"{name}.npy"` gives every .npy file
+    beside the plugin.
     """
     ends = (re.search(r"[\w-]*\.\w+$", re.sub(r"%\d*[sd]", " ", text)) for text in strings)
     endings = tuple(end[0] for end in ends if end)
@@ -122,6 +124,7 @@ def file_hash(path: Path) -> str:
 
 
 def _find(name: str, folders: list[Path]) -> dict[str, Path]:
+    """Return the user's files that importing this name runs. A library gives none."""
     top = name.partition(".")[0]
     for root in _roots(top, folders):
         if (paths := list(_run_by(name, root))) and not _is_compiled(root / top):
@@ -154,7 +157,7 @@ def _run_by(name: str, root: Path) -> Iterator[str]:
 
 
 def _exists(root: Path, path: str) -> bool:
-    """Return whether the file is there in this very case, as Python asks on any file system."""
+    """Return whether the file exists with the same upper and lower case, as imports require."""
     if not (root / path).is_file():
         return False
     for part in path.split("/"):
@@ -165,12 +168,12 @@ def _exists(root: Path, path: str) -> bool:
 
 
 def _is_compiled(package: Path) -> bool:
-    """A package with extension modules can't run from its source, so Python imports it as usual."""
+    """Return whether a package has extension modules. Such a one can't be carried as source."""
     return any(file.name.endswith(tuple(EXTENSION_SUFFIXES)) for file in package.rglob("*"))
 
 
 def _files_in(path: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
-    """Yield a file, or a folder's files at any depth, but for clutter and our own output."""
+    """Yield a file, or a folder's files at any depth, without clutter and our own output."""
     if path.is_file():
         yield path
     elif path.is_dir():
@@ -199,11 +202,12 @@ def _places(top: str) -> list[Path]:
 
 
 def is_installed(place: Path) -> bool:
+    """Return whether a path is among the packages that pip has installed."""
     return not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
 
 
 def _versions(top: str) -> str:
-    """Spell the versions of what provides a library, and of all that those always require."""
+    """Return the versions of the packages behind a library and of all they require, as text."""
     known = any(metadata.distributions(name=top))  # Listing them all is slow.
     waiting = [top] if known else list(metadata.packages_distributions().get(top, ()))
     versions: dict[str, str] = {}
@@ -213,5 +217,6 @@ def _versions(top: str) -> str:
             # One that was installed from a folder or a repository changes without a new version.
             own = found.read_text("direct_url.json") and found.read_text("RECORD")
             versions[name] = f"{found.version} {own}"
-            waiting += [re.split(r"[^\w.-]", r)[0] for r in found.requires or () if ";" not in r]
+            unconditional = (line for line in found.requires or () if ";" not in line)
+            waiting += [re.split(r"[^\w.-]", line)[0] for line in unconditional]
     return "".join(f"{name} {version}\n" for name, version in sorted(versions.items()))

@@ -1,4 +1,4 @@
-"""A user's plugin file, with the files that it imports and reads: read, stored and run."""
+"""Read, store and run a user's plugin file, with the files that it imports and opens."""
 
 import builtins
 import hashlib
@@ -28,7 +28,8 @@ DATA = "data"
 """The folder in which `pack` puts data files, which are as private as the user's images."""
 
 scratch: str | None = None
-"""Where copies of plugins' files go. A process that will be killed names a folder that is swept."""
+"""Where copies of plugins' files go. A worker may be killed, so it names a folder that its driver
+deletes."""
 
 Files = tuple[tuple[str, bytes], ...]
 
@@ -48,11 +49,16 @@ def _reading() -> Iterator[None]:
 class Plugin:
     """A Python file, held as its source so that it can travel to workers.
 
-    Attributes:
-        helpers: The user's files that it imports at any depth, in order of path.
-        data: Likewise, the files beside those that use `__file__`.
-        outside: A hash of what it uses but doesn't carry: libraries, and files elsewhere.
-        origins: Where each file of its code is, if it runs in place and not from what it carries.
+    Attributes
+    ----------
+    helpers
+        The user's files that it imports, directly or not, in order of path.
+    data
+        The files that lie beside any code that uses `__file__`, in order of path.
+    outside
+        A hash of what it uses but doesn't carry: libraries, and files in other folders.
+    origins
+        Where each file of its code is, if it runs from there and not from the copies it carries.
     """
 
     filename: str
@@ -73,15 +79,16 @@ class Plugin:
     @classmethod
     @_reading()
     def gather(cls, path: str | Path, skipped: Collection[Path] = ()) -> Self:
-        """Read a plugin to run anywhere, with all that it depends on but for `skipped` paths."""
+        """Read a plugin to run anywhere, with all that it depends on except `skipped` paths."""
         plugin = cls.read(path)
         if any(re.search(rb"\bsys\b|addsitedir", source) for source in plugin.files().values()):
             plugin = cls.read(path, _added_folders(plugin))
         code = dict(plugin.origins)
         beside = helpers.files_beside(code, skipped)
+        carried = {file.resolve() for file in (*code.values(), *beside.values())}
         named = helpers.files_named(plugin.strings(), code[plugin.filename].parent)
-        named -= {*skipped, *(file.resolve() for file in (*code.values(), *beside.values()))}
-        watched = sorted({(file.name, helpers.file_hash(file)) for file in named})
+        elsewhere = named - carried - set(skipped)
+        watched = sorted({(file.name, helpers.file_hash(file)) for file in elsewhere})
         libraries = helpers.libraries(imported_libraries(plugin.files(), plugin.filename))
         outside = hashlib.sha256(repr([sorted(libraries.items()), watched]).encode()).hexdigest()
         return replace(plugin, data=tuple(_contents(beside).items()), outside=outside, origins=())
@@ -96,10 +103,14 @@ class Plugin:
 
 
 def _added_folders(plugin: Plugin) -> list[Path]:
-    """Import a plugin in place, to see what it adds to `sys.path`. That stays, and no helper."""
+    """Import a plugin where it lies, and return the folders that it adds to `sys.path`.
+
+    The folders stay on the path. The helpers that it imported are forgotten, so that an edited one
+    is read again.
+    """
     before, modules = sys.path[:], set(sys.modules)
     sys.path[:] = start = [folder for folder in before if folder not in _added]
-    with suppress(InputError):  # The run that counts will report it.
+    with suppress(InputError):  # The error is reported when the plugin really runs.
         execute.__wrapped__(plugin)
     added = [folder for folder in sys.path if folder not in start]
     _added.update(added)
@@ -119,14 +130,15 @@ def imported_libraries(code: Mapping[str, bytes], plugin: str = "") -> set[str]:
     """Return the top-level names that these files import, beyond their own and Python's."""
     found = set()
     for path, source in code.items():
-        others = code.keys() - {plugin} if path == plugin else code  # It may bear a library's name.
+        # A plugin may have the name of the library that it imports.
+        others = code.keys() - {plugin} if path == plugin else code
         own = {other.split("/")[0].removesuffix(".py") for other in others}
         found |= {name.split(".")[0] for name in syntax.imported(path, source)} - own
     return found - sys.stdlib_module_names
 
 
 def pack(plugins: Iterable[Plugin]) -> dict[str, bytes]:
-    """Lay plugins out for one folder: `0-NAME.py`, its helpers in `0/`, and `data/0.zip`."""
+    """Return plugins as the files of one folder: `0-NAME.py`, helpers in `0/`, and `data/0.zip`."""
     files = {}
     for number, plugin in enumerate(plugins):
         files[f"{number}-{plugin.filename}"] = plugin.source
@@ -176,13 +188,13 @@ def execute(plugin: Plugin) -> ModuleType:
 
 
 class _Importer(Loader):
-    """Serves one plugin's files from memory, inside a package that is named for their content.
+    """Imports one plugin's files from memory, inside a package that is named after their hash.
 
-    So two plugins may each have a `utils.py`, an edited helper is a new module, and the rest of
-    the process never sees any of them under their own names.
+    That way two plugins may each have a `utils.py`, an edited helper is a new module, and the rest
+    of the process never sees any of them under their own names.
 
-    Unless it runs in place, `__file__` is in a copy of the files that the plugin carries. So it
-    reads alike on every node, and can't read a file that its identity leaves out.
+    Unless the plugin runs where it lies, `__file__` points into a copy of the files that it
+    carries. So it reads the same data on every node, and none that its hash leaves out.
     """
 
     def __init__(self, plugin: Plugin) -> None:
@@ -197,11 +209,13 @@ class _Importer(Loader):
             self._packages |= {".".join(parts[:depth]) for depth in range(1, len(parts))}
             self._paths[".".join(parts).removesuffix(".__init__")] = path
         self._paths[self._main] = plugin.filename
-        # A plugin may bear the name of the library that it wraps: only helpers import it by that.
+        # A plugin may be named after a library that it wraps. In the plugin, that name means the
+        # library, and in its helpers it means the plugin.
         self._for_helpers = {name.split(".")[1] for name in self._paths} - set(helpers.OURS)
         self._for_plugin = self._for_helpers - {own}
 
     def load(self) -> ModuleType:
+        """Import the plugin, and return its module."""
         code = self._plugin.files()
         if not self._plugin.origins and any(b"__file__" in source for source in code.values()):
             self._copy = tempfile.TemporaryDirectory("-copy-of-the-plugins-folder", dir=scratch)

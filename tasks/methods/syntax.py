@@ -10,7 +10,7 @@ _WRITERS = ("FileHandler", "save", "savefig", "savetxt", "savez", "to_csv")
 
 
 def tree(source: bytes) -> ast.Module:
-    """Parse a file, less what never runs. A syntax error is left for its import to report."""
+    """Parse a file, without the statements that do nothing. Its import reports a syntax error."""
     try:
         module = ast.parse(source)
     except (SyntaxError, ValueError):
@@ -20,7 +20,7 @@ def tree(source: bytes) -> ast.Module:
 
 
 def digest(source: bytes) -> str:
-    """Hash a file's meaning, alike on every Python. Comments, docstrings and layout don't count."""
+    """Hash a file's code, the same on every Python. Comments, docstrings and layout don't count."""
     return _read(source)[0]
 
 
@@ -52,7 +52,10 @@ def uses_own_folder(source: bytes) -> bool:
 
 
 def strings(source: bytes) -> set[str]:
-    """Return a file's strings, but for the paths of its logs and dumps, which every run changes."""
+    """Return a file's strings, except the paths that it only writes to.
+
+    Those are logs and dumps. They change in every run, so they must not count as its input.
+    """
     nodes = list(ast.walk(tree(source)))
     written = {part for path in map(_written, nodes) if path for part in ast.walk(path)}
     uses = {n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
@@ -66,6 +69,7 @@ def strings(source: bytes) -> set[str]:
 
 
 def _written(node: ast.AST) -> ast.expr | None:
+    """Return the expression for the path, if this node is a call that writes a file."""
     match node:
         case ast.Call(ast.Name("open"), [path, ast.Constant(str(mode)), *_]) | ast.Call(
             ast.Attribute(path, "open"), [ast.Constant(str(mode)), *_]
@@ -87,7 +91,7 @@ def _read(source: bytes) -> tuple[str, frozenset[str]]:
 
 
 def _spell(node: object) -> str:
-    """Spell a tree without what differs between Pythons: empty fields, and how f-strings split."""
+    """Return a tree as text, without what differs between Pythons: empty fields and f-strings."""
     match node:
         case ast.Constant(value):
             return ascii(value)
@@ -113,6 +117,7 @@ def _strip(node: ast.AST) -> None:
 
 
 def _is_inert(node: ast.AST) -> bool:
+    """Return whether a statement does nothing on import, as a docstring or a main block."""
     match node:
         case ast.Expr(ast.Constant()) | ast.Pass():
             return True

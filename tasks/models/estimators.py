@@ -1,7 +1,6 @@
 """scikit-learn estimators over the study's own pipeline.
 
-As always in scikit-learn, X has an image in each row, so it is the transpose of V. Wherever X is
-taken, `mask` may be True at its unknown entries, or X may be a masked array.
+As always in scikit-learn, X has an image in each row, so it is the transpose of V.
 """
 
 import math
@@ -145,7 +144,8 @@ class _Factorizer(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        # Pickle looks a function up by its name, which the method that holds it has taken.
+        # Pickle finds a function by its name, but a decorator has bound that name to the method.
+        # So the function is renamed to say where it now is.
         for method in (value for value in vars(self).values() if isinstance(value, Method)):
             module = sys.modules.get(method.function.__module__)
             if getattr(module, getattr(method.function, "__qualname__", ""), None) == method:
@@ -156,29 +156,76 @@ class _Factorizer(BaseEstimator):
 class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factorizer):
     """Learn a basis W from non-negative rows, and give each row's code h in it.
 
-    Args:
-        n_components: r, the number of basis vectors.
-        algorithm: A built-in algorithm's name, or one declared with `tasks.algorithm`.
-        s_w: The sparseness of each basis vector, where the algorithm has that constraint.
-        s_h: The sparseness of each component's use across the training images, likewise.
-        loss: "masked" takes NaN as unknown too. "robust" also finds damaged entries by itself.
-        image_shape: The height and width that a row of X unfolds to, and then 3 if in colour.
-        features: What is factorized: "grey", "colour", "gradients", or a `tasks.features`.
-        align: Whether to register new images to the training images first.
-        projection: "orthogonal" for h = W⁺y, which may be negative, "nnls" for the best h ≥ 0, or
-            "robust" to discount what looks damaged in each row.
-        parameters: Those of the methods, such as `{"solver": "gradient"}`.
-        random_state: The seed of the factorization.
+    Parameters
+    ----------
+    n_components : int, default 25
+        r, the number of basis vectors.
+    algorithm : str or algorithm, default "nmfsc"
+        The name of a built-in algorithm, or one that you declared with `tasks.algorithm`.
+    s_w : float, optional
+        The sparseness of each basis vector, from 0 to 1, if the algorithm has that constraint.
+    s_h : float, optional
+        The sparseness of each component's use across the training images, likewise.
+    loss : str or loss, default "squared"
+        With "masked", NaN is an unknown entry. "robust" also finds damaged entries by itself.
+    image_shape : tuple of int, optional
+        The height and width that a row of X unfolds to, followed by 3 if it is in colour.
+    features : str or features, default "grey"
+        What is factorized: "grey", "colour", "gradients", "unit_length", or your own.
+    align : bool or aligner, default False
+        Whether to bring the training images into line with each other, and new images with them.
+    projection : str, default "orthogonal"
+        "orthogonal" gives h = W⁺y, which may be negative. "nnls" gives the best h ≥ 0. "robust"
+        first fills in what looks damaged in each row.
+    parameters : dict, optional
+        The methods' other parameters, such as ``{"solver": "gradient"}``.
+    device : {"cpu", "cuda", "torch"}, optional
+        Where nmf, nmfsc and modnmf are fitted. Everything after the fit runs on the CPU.
+    random_state : int, RandomState or None, default 0
+        The seed of the factorization.
 
-    Attributes:
-        components_: Wᵀ, components by features. It is None for raw pixels.
-        trust_: How far the fit relied on each feature, from 0 to 1. None if on all alike.
-        error_: The relative error ‖V − WH‖ / ‖V‖ of the fit.
-        n_iter_: The iterations that it took.
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features), or None
+        Wᵀ. It is None for raw pixels.
+    trust_ : ndarray of shape (n_samples, n_features), or None
+        How far the fit relied on each entry, from 0 to 1. It is None if it relied on all alike.
+    error_ : float
+        The relative error ‖V − WH‖ / ‖V‖ of the fit.
+    n_iter_ : int
+        The number of iterations that the fit took.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from tasks import NMFTransformer
+    >>> X = load_digits().data[:100]
+    >>> NMFTransformer(5, s_w=0.7).fit_transform(X).shape
+    (100, 5)
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, mask: ArrayLike | None = None) -> Self:
-        """Factorize the rows of X. Only `align`, and an algorithm that asks for labels, read y."""
+        """Factorize the rows of X.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            One non-negative image in each row. It may be a masked array.
+        y : array of shape (n_samples,), optional
+            The classes. Only a step that learns from labels reads them.
+        mask : boolean array of X's shape, optional
+            True at the entries that are unknown.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> X = [[1, 2, 3], [2, 4, 6]]
+        >>> NMFTransformer(1).fit(X).components_.shape
+        (1, 3)
+        """
         rows, labels, algorithm = self._rows(X, mask, reset=True), None, self.algorithm
         if isinstance(algorithm, str):
             algorithm = catalogue.find("algorithm", algorithm)
@@ -186,7 +233,8 @@ class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factori
         if y is not None and (learns or "labels" in getattr(algorithm, "asks", ())):
             _, labels = np.unique(column_or_1d(y), return_inverse=True)
         self._pipeline = self._fit(rows, labels)
-        # Aligning or filling in needs the training rows. A transformer that won't keeps a blank.
+        # Only aligning and filling in need the training rows. Otherwise one blank row stands in
+        # for them, so that a pickled transformer is small and holds no private images.
         self._fills_in = self.trust_ is not None or self.projection == "robust"
         if not (self._fills_in or self.align):
             blank, none = np.zeros_like(self._pipeline.train.colour[:1]), np.zeros(1, int)
@@ -196,7 +244,25 @@ class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factori
         return self
 
     def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
-        """Return the codes, images by components. Unknown entries are first filled in from W."""
+        """Return the code of each row. Unknown entries are first filled in from W.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            One non-negative image in each row. It may be a masked array.
+        mask : boolean array of X's shape, optional
+            True at the entries that are unknown.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+
+        Examples
+        --------
+        >>> X = [[1, 2, 3], [2, 4, 6]]
+        >>> NMFTransformer(1).fit(X).transform([[3, 6, 9]]).round(2)
+        array([[1.34]])
+        """
         check_is_fitted(self)
         rows = self._rows(X, mask)
         if np.ma.isMaskedArray(rows) and not self._fills_in:
@@ -207,11 +273,49 @@ class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factori
     def fit_transform(
         self, X: ArrayLike, y: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> np.ndarray:
-        """Factorize the rows of X, and return their codes."""
+        """Factorize the rows of X, and return their codes.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            One non-negative image in each row. It may be a masked array.
+        y : array of shape (n_samples,), optional
+            The classes. Only a step that learns from labels reads them.
+        mask : boolean array of X's shape, optional
+            True at the entries that are unknown.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+
+        Examples
+        --------
+        >>> X = [[1, 2, 3], [2, 4, 6]]
+        >>> NMFTransformer(1).fit_transform(X).round(2)
+        array([[0.45],
+               [0.89]])
+        """
         return self.fit(X, y, mask).transform(X, mask)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
-        """Return the features Wh that each code stands for."""
+        """Return the features Wh that each code stands for.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_components)
+            One code in each row.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+
+        Examples
+        --------
+        >>> X = [[1, 2, 3], [2, 4, 6]]
+        >>> transformer = NMFTransformer(1).fit(X)
+        >>> transformer.inverse_transform(transformer.transform([[3, 6, 9]])).round(2)
+        array([[3., 6., 9.]])
+        """
         check_is_fitted(self)
         codes = check_array(X, dtype=_FLOATS, copy=True)
         return codes if self.components_ is None else codes @ self.components_
@@ -221,24 +325,78 @@ class NMFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Factori
 class NMFClassifier(ClassifierMixin, _Factorizer):
     """Label each image by the training image that is nearest in a learnt basis, or by a classifier.
 
-    It has the arguments and attributes of `NMFTransformer`, and one more. Training images that were
-    masked or distrusted are kept as the fit repaired them.
+    It has all the parameters and attributes of `NMFTransformer` too. Training images that were
+    masked or looked damaged are kept as the fit repaired them.
 
-    Args:
-        distance: The name of a built-in distance or classifier, or one declared with
-            `tasks.distance` or `tasks.classifier`. `robust` needs `image_shape`.
+    Parameters
+    ----------
+    distance : str, distance or classifier, default "riemannian"
+        The name of a built-in distance or classifier, or one that you declared with
+        `tasks.distance` or `tasks.classifier`. "robust" needs `image_shape`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The distinct labels, in order.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from tasks import NMFClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> NMFClassifier(16, s_w=0.6).fit(X[20:300], y[20:300]).predict(X[:4])
+    array([0, 1, 2, 3])
     """
 
     distance: str | Distance | Classifier = "riemannian"
 
     def fit(self, X: ArrayLike, y: ArrayLike, mask: ArrayLike | None = None) -> Self:
-        """Factorize the rows of X, and keep them to recognise by."""
+        """Factorize the rows of X, and keep them to compare new images with.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            One non-negative image in each row. It may be a masked array.
+        y : array of shape (n_samples,)
+            The class of each image.
+        mask : boolean array of X's shape, optional
+            True at the entries that are unknown.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> NMFClassifier(2).fit([[0, 1], [1, 0]], [7, 3]).classes_
+        array([3, 7])
+        """
         rows, targets = self._labelled(X, y, mask, reset=True)
         classes, labels = np.unique(targets, return_inverse=True)
         return self._keep(self._fit(rows, labels, classifier=self.distance), classes)
 
     def add(self, X: ArrayLike, y: ArrayLike, mask: ArrayLike | None = None) -> Self:
-        """Add images to recognise by, of new classes or known ones. The basis stays as it is."""
+        """Add training images, of new classes or known ones. The basis stays as it is.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            One non-negative image in each row. It may be a masked array.
+        y : array of shape (n_samples,)
+            The class of each image.
+        mask : boolean array of X's shape, optional
+            True at the entries that are unknown.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> nearest = NMFClassifier(algorithm="pixels").fit([[0, 1], [1, 0]], ["right", "left"])
+        >>> nearest.add([[1, 1]], ["both"]).predict([[0.9, 0.8]]).tolist()
+        ['both']
+        """
         check_is_fitted(self)
         rows, targets = self._labelled(X, y, mask, reset=False)
         unique_labels(self.classes_, targets)  # Refuses a mix of text and numbers.
@@ -252,17 +410,53 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
         return self._keep(pipeline.add(images, labels[len(known) :]), classes)
 
     def predict(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
-        """Return each image's class."""
+        """Return the class of each image.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            One non-negative image in each row. It may be a masked array.
+        mask : boolean array of X's shape, optional
+            True at the entries that are unknown.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> nearest = NMFClassifier(algorithm="pixels").fit([[0, 1], [1, 0]], ["right", "left"])
+        >>> nearest.predict([[0.9, 0.2]]).tolist()
+        ['left']
+        """
         check_is_fitted(self)
         images, pipeline = self._unfold(self._rows(X, mask)), self._pipeline
         labels, _, _ = by_block(pipeline, lambda test: pipeline.classify(test)[0], images)
         return self.classes_[labels]
 
     def decision_function(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
-        """Return a score for each image and class, greatest at the class that is predicted.
+        """Return a score for each image and class. The predicted class has the greatest.
 
-        The greatest is the log odds of the confidence, so a row with none above 0 is doubtful. The
-        first call calibrates that. With two classes there is one score, the second's lead.
+        That greatest score is the log odds of the confidence, so a row with no score above 0 is
+        doubtful. The first call calibrates the confidence.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            One non-negative image in each row. It may be a masked array.
+        mask : boolean array of X's shape, optional
+            True at the entries that are unknown.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,)
+            With two classes there is one score, which is the second class's lead.
+
+        Examples
+        --------
+        >>> nearest = NMFClassifier(algorithm="pixels").fit([[0, 1], [1, 0]], ["right", "left"])
+        >>> nearest.decision_function([[0.9, 0.2], [0.2, 0.9]]) > 0
+        array([False,  True])
         """
         check_is_fitted(self)
         images, pipeline = self._unfold(self._rows(X, mask)), self._pipeline
@@ -278,7 +472,7 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
                 self._calibrations.append(weighing.calibrate(pipeline))
             if calibration := self._calibrations[0]:
                 odds[:, 0] = calibration.log_odds(evidence)
-        # No other class is likelier than not, and ties go the way that `predict` goes.
+        # Every other class gets odds below even, and strictly below those of the chosen class.
         scores = np.where(chosen, odds, np.nextafter(-abs(odds) - behind, -np.inf))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
@@ -293,7 +487,8 @@ class NMFClassifier(ClassifierMixin, _Factorizer):
         if isinstance(pipeline.step("classifier").method, Classifier):
             pipeline.fitted()  # Now, and not at the first image.
         self._pipeline, self.classes_ = pipeline, classes
-        self._calibrations: list[Any] = []  # It is filled in, as predicting may set no attribute.
+        # scikit-learn forbids setting an attribute while predicting, so a list is filled in later.
+        self._calibrations: list[Any] = []
         return self
 
 

@@ -24,7 +24,7 @@ class RepairFolder:
         self._folder, self._names = Path(folder), _names(sources)
 
     def claim(self) -> None:
-        """Note that all the files are ours, or raise `InputError` if one is somebody else's."""
+        """Record the files as ours. Raise `InputError` if one exists that we did not write."""
         manifest.claim(self._folder, (f"{kind}/{name}" for name in self._names for kind in KINDS))
 
     def paths(self, index: int) -> list[Path]:
@@ -42,7 +42,7 @@ class RepairFolder:
 
 
 def _names(sources: Sequence[str]) -> list[str]:
-    """Return a relative path for each source, distinct on a file system that ignores case too."""
+    """Return a relative path for each source. No two are alike, even if case is ignored."""
     # Not resolved, so that links keep their names. No `..` is left to lead out of the folder.
     paths = [PurePath(os.path.abspath(source)).parts[1:] for source in sources]  # noqa: PTH100
     depths = zip(*(parts[:-1] for parts in paths), strict=False)

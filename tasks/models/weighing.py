@@ -65,6 +65,21 @@ def calibrate(pipeline: Pipeline) -> confidence.Calibration | None:
         return None
 
 
+def describe_rejection(calibration: confidence.Calibration | None) -> str:
+    """Say how many impostors the calibration accepted, so that no one trusts it too far."""
+    if calibration is None:
+        return "This model gives no confidence, so it can't reject images."
+    if calibration.admitted is None:
+        return (
+            "It is not known how often this model accepts an image of an unknown class: "
+            "it has fewer than three classes, or an earlier release calibrated it."
+        )
+    return (
+        f"In calibration, {calibration.admitted:.0%} of the images of unknown classes (impostors) "
+        "were accepted, and --reject would miss those."
+    )
+
+
 def repairing(pipeline: Pipeline) -> Pipeline:
     """Return the pipeline to give to `repair`. It is this one, unless that would not repair."""
     has_basis_of_pixels = pipeline.W is not None and pipeline.step("features").method.pictorial

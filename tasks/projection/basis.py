@@ -16,9 +16,14 @@ _GRAM_CONDITION = 1e7  # Up to here, inverting WᵀW keeps nine digits.
 
 
 class Basis:
-    """W, with a projection onto it. `W=None` stands for raw pixels, which are their own codes.
+    """A basis W, with a projection onto it.
 
-    A repair learns what is normal from `train`: sound or repaired features, with the count first.
+    Parameters
+    ----------
+    W
+        Features by r. None stands for raw pixels, which are their own codes.
+    train
+        The training features, with the count first. A repair learns from them what is normal.
     """
 
     def __init__(
@@ -38,7 +43,7 @@ class Basis:
         self._train = train
 
     def encode(self, Y: np.ndarray) -> np.ndarray:
-        """Return the code of each row y, which is taken to be sound or repaired."""
+        """Return the code of each row y, which must be undamaged or repaired."""
         if self.W is None:
             return Y
         self._check(Y)
@@ -59,7 +64,7 @@ class Basis:
         """Return the images with what is `hidden` filled in from W, and the trust in each pixel.
 
         The "robust" projection looks for other damage too. No image affects another's result.
-        Raw pixels have nothing to fill in from, so they are trusted as they are.
+        Raw pixels have no basis to fill in from, so they are returned as they are.
         """
         if hidden is None:
             hidden = np.zeros(np.shape(images), bool)
@@ -67,17 +72,17 @@ class Basis:
             raise InputError(f"the mask must be boolean and of the images' shape, {images.shape}")
         hidden = hidden | np.ma.getmask(images)
         images = np.asarray(images, np.float32)
-        rows = len(images), math.prod(images.shape[1:])
-        Y = images.reshape(rows)
+        as_rows = len(images), math.prod(images.shape[1:])
+        Y = images.reshape(as_rows)
         if self.W is None:
             if hidden.any():
                 raise InputError("raw pixels have no basis to fill in hidden pixels from")
             return images, np.ones_like(images)
         self._check(Y)
         if not (np.isfinite(images) | hidden).all():
-            raise InputError("images must not hold NaN or infinity, but where they are masked")
+            raise InputError("images must not hold NaN or infinity, except where they are masked")
         robust = self.projection.repairs
-        repaired, trust = self._restorer.restore(Y, hidden.reshape(rows), robust=robust)
+        repaired, trust = self._restorer.restore(Y, hidden.reshape(as_rows), robust=robust)
         return repaired.reshape(images.shape), trust.reshape(images.shape)
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
@@ -111,6 +116,7 @@ class Basis:
 
     @cached_property
     def gram(self) -> np.ndarray:
+        """WᵀW."""
         assert self.W is not None
         return self.W.T @ self.W
 

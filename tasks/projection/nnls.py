@@ -10,7 +10,7 @@ from tasks.jit import kernel
 
 _FLAT = 1e-12  # A slope below this share of the steepest at h = 0 is rounding noise.
 _DEPENDENT = 1e-13  # The least squared sine between a new component and those in use.
-_ROUNDS = 10  # Times r: a guard against cycling, far above the r or so that a solution takes.
+_ROUNDS = 10  # Times r, this bounds the rounds. A solution takes about r, unless it cycles.
 
 
 def nnls(gram: np.ndarray, correlations: np.ndarray) -> np.ndarray:
@@ -28,7 +28,8 @@ def nnls(gram: np.ndarray, correlations: np.ndarray) -> np.ndarray:
 def _solve(G: np.ndarray, b: np.ndarray, h: np.ndarray, L: np.ndarray) -> None:
     """Move h from 0 to the minimum of hᵀGh/2 − bᵀh.
 
-    `used[:p]` are the free components, LLᵀ is their part of G, and Lz is their part of b.
+    A component is free if it may be above 0. `used[:p]` are the free components, LLᵀ is their part
+    of G, and Lz is their part of b. The loops are written out because Numba compiles them.
     """
     r, p = len(b), 0
     used, z, goal, slope = np.empty(r, np.intp), np.empty(r), np.empty(r), np.empty(r)
@@ -45,7 +46,8 @@ def _solve(G: np.ndarray, b: np.ndarray, h: np.ndarray, L: np.ndarray) -> None:
         for i in range(p):
             slope[used[i]] = 0
 
-        while True:  # Free the steepest component that adds a new direction.
+        # Free the component with the steepest slope, unless it depends on those in use.
+        while True:
             new = 0
             for k in range(r):
                 if slope[k] > slope[new]:
@@ -67,7 +69,8 @@ def _solve(G: np.ndarray, b: np.ndarray, h: np.ndarray, L: np.ndarray) -> None:
         used[p], z[p] = new, along / L[p, p]
         p += 1
 
-        while True:  # Head for the free components' optimum, and drop any that reaches 0 first.
+        # Move towards the optimum of the free components. If one reaches 0 first, drop it.
+        while True:
             for i in range(p):
                 goal[i] = z[i]
             for i in range(p - 1, -1, -1):

@@ -1,4 +1,4 @@
-"""The files that a trial leaves behind. Their layout is part of the stored format."""
+"""The files that a trial stores. Their layout is part of the stored format."""
 
 import io
 import json
@@ -21,7 +21,8 @@ FACTORS = (BASIS, CODES, PICTURE)
 DETAILS, TRACEBACK, PLUGINS = "details.npz", "traceback.txt", "plugins"
 PICTURE_WIDTH = 640
 PICTURED_COMPONENTS = 100
-_TRUST_LEVELS = 255
+_TRUST_LEVELS = 255  # The trust is stored in one byte.
+_GRID_GREY = 160  # The lines between basis images stand out from both black and white.
 
 
 class FitSummary(NamedTuple):
@@ -33,7 +34,7 @@ class FitSummary(NamedTuple):
 
 
 class Score(NamedTuple):
-    """Each image's label, and the place among the training images of its match, or else −1."""
+    """Each image's label, and its match's place among the training images, or −1 if none."""
 
     label: np.ndarray
     match: np.ndarray
@@ -54,13 +55,14 @@ class Labelled(NamedTuple):
 
 @dataclass(frozen=True)
 class Details:
-    """All that a trial found but its factors. `train` has the training images' indices."""
+    """All that a trial found except its factors. `train` has the training images' indices."""
 
     summary: FitSummary
     train: np.ndarray
     scores: Sequence[Labelled]
 
     def pack(self) -> bytes:
+        """Return the content of the file `DETAILS`."""
         header = {
             "metrics": self.summary.metrics,
             "curve": list(self.summary.curve.items()),
@@ -69,11 +71,13 @@ class Details:
         }
         columns = [(s.image, s.truth, s.label, s.match) for s in self.scores]
         table = np.hstack([np.empty((4, 0), int), *columns])
-        table = table.astype(np.min_scalar_type(-1 - table.max(initial=0)))
+        smallest_signed_type = np.min_scalar_type(-1 - table.max(initial=0))
+        table = table.astype(smallest_signed_type)
         return _npz(header=json.dumps(header).encode(), train=self.train, labels=table)
 
     @classmethod
     def unpack(cls, content: bytes) -> "Details":
+        """Read what `pack` wrote, in this release or an earlier one."""
         with np.load(io.BytesIO(content)) as stored:
             header, train = json.loads(stored["header"].item()), stored["train"]
             table = stored["labels"].astype(np.int32)
@@ -131,6 +135,7 @@ def unpack_fit(files: Mapping[str, bytes]) -> Fit:
 
 
 def pack_plugins(plugins: Iterable[Plugin]) -> dict[str, bytes]:
+    """Return the files of these plugins, by their paths among a run's artifacts."""
     return {f"{PLUGINS}/{name}": source for name, source in pack(plugins).items()}
 
 
@@ -157,11 +162,11 @@ def _mosaic(W: np.ndarray, shape: tuple[int, ...]) -> Image.Image:
     count, height, width, channels = tiles.shape
     columns = math.ceil(math.sqrt(count)) if height > 1 else 1
     rows = math.ceil(count / columns)
-    cells = np.full((rows * columns, height + 1, width + 1, channels), 160, np.uint8)
+    cells = np.full((rows * columns, height + 1, width + 1, channels), _GRID_GREY, np.uint8)
     cells[:count, 1:, 1:] = 255 * tiles
     grid = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)
     sheet = grid.reshape(rows * (height + 1), -1, channels)
-    sheet = np.pad(sheet, ((0, 1), (0, 1), (0, 0)), constant_values=160)
+    sheet = np.pad(sheet, ((0, 1), (0, 1), (0, 0)), constant_values=_GRID_GREY)
     # Rows of a palette image are not filtered, which halves the time that saving takes.
     picture = (
         Image.fromarray(sheet) if channels == 3 else Image.fromarray(sheet[..., 0]).convert("P")

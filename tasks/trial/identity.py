@@ -1,6 +1,6 @@
-"""The identities of steps: hashes of their code, their parameters, and the identities they read.
+"""The pieces of an identity, which is a hash of all that decides a fit or a score.
 
-Images count by their pixels, so the code that loads and splits them plays no part.
+Images are identified by their pixels, so the code that loads and splits them plays no part.
 """
 
 import hashlib
@@ -27,9 +27,9 @@ def digest(*parts: object) -> str:
 
 def of_sample(sample: Sample, dataset: Dataset, plugins: Plugins) -> str:
     """Identify the images that a sample shows, and their labels."""
-    painted = [paint and paint.digest(plugins) for paint in (sample.damage, sample.occlusion)]
-    stream = sample.stream if any(painted) else None
-    return digest(dataset.digest_of(sample.indices), sample.repeats, painted, stream)
+    changes = [each and each.digest(plugins) for each in (sample.damage, sample.occlusion)]
+    stream = sample.stream if any(changes) else None  # Unchanged images don't depend on the seed.
+    return digest(dataset.digest_of(sample.indices), sample.repeats, changes, stream)
 
 
 def of_method(kind: str, name: object, plugins: Plugins) -> str:
@@ -47,5 +47,5 @@ def read_sources() -> dict[str, str]:
 
 @cache
 def sources() -> Mapping[str, str]:
-    """The files as this process first saw them."""
+    """Return `read_sources` as it was when this process first asked."""
     return read_sources()

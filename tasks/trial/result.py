@@ -1,4 +1,4 @@
-"""A trial's result: its labels measured, once all its steps are known."""
+"""A trial's result: the measures of its labels, once its fit and all its scores are known."""
 
 import math
 import traceback
@@ -18,7 +18,7 @@ from tasks.trial.steps import Trial
 
 
 class Failure(NamedTuple):
-    """Why a trial failed, in a line, and any longer account."""
+    """Why a trial failed: the `cause` in one line, and any traceback as its `account`."""
 
     cause: str
     account: str = ""
@@ -33,7 +33,8 @@ class Failure(NamedTuple):
 class Result:
     """A trial that has ended, on `node`: what it measured, or the `cause` of its failure.
 
-    `files` has all but the factors. A failed trial keeps in them the steps that it got through.
+    `files` has everything except the factors. Those of a failed trial have the steps that it
+    finished, so that another launch can reuse them.
     """
 
     trial: Trial
@@ -62,7 +63,7 @@ def conclude(
             metrics = _measure(trial, dataset, summary, scores) | dict(seconds)
         except (Exception, SystemExit) as error:
             failure = Failure.of(error)
-        else:  # The launch stores the plugins' data, which may be large and is private.
+        else:  # A run keeps only the plugins' code. Their data may be large, and is private.
             code = artifacts.pack_plugins(replace(plugin, data=()) for plugin in trial.plugins)
             return Result(trial, node, metrics, summary, files | code)
     assert failure

@@ -11,14 +11,14 @@ from tasks.data.dataset import Dataset
 from tasks.images.stacks import BLOCK, Selection, blocks
 from tasks.methods.plugins import Plugin
 
-# Beside the trial's seed, these keep the random streams of the conditions apart.
+# Each use of a trial's seed has its own stream of random numbers.
 TEST_STREAM, VALIDATION_STREAM, TRAINING_STREAM = 1, 2, 3
 _LABEL_STREAM, _DAMAGE = 5, 7
-_PIXELS_AT_A_TIME = 2**23
+_PIXELS_AT_A_TIME = 2**23  # In one run. Changing it changes the occlusions of large datasets.
 
 
 class Block(NamedTuple):
-    """Images that are labelled together. They are some `rows` of a run that is painted together."""
+    """Images that are labelled together: some `rows` of one run, in one repeat of a sample."""
 
     repeat: int
     run: int
@@ -41,11 +41,19 @@ class Training(NamedTuple):
 class Sample:
     """Images by their `indices`, and the changes that are made to them.
 
-    Attributes:
-        stream: Seeds the changes.
-        damage: The study's `train_occlusion`, on images that come from the training set.
-        occlusion: The condition, applied after any damage.
-        repeats: How many times the images are shown, changed anew each time.
+    Random changes are drawn for a *run* of images at a time, which bounds the memory that they
+    take. A run is then labelled in smaller *blocks*.
+
+    Attributes
+    ----------
+    stream
+        Seeds the changes.
+    damage
+        The study's `train_occlusion`, for images that come from the training set.
+    occlusion
+        The condition, which is applied after any damage.
+    repeats
+        How many times the images are shown, changed anew each time.
     """
 
     indices: np.ndarray
@@ -69,7 +77,7 @@ class Sample:
         ]
 
     def runs(self, dataset: Dataset) -> list[np.ndarray]:
-        """Return the indices of the images that are painted together, run by run."""
+        """Return the indices of the images in each run."""
         return [self.indices[rows] for rows in blocks(len(self.indices), _run_size(dataset))]
 
     def shown(
@@ -83,7 +91,7 @@ class Sample:
         return occlude(images, self.occlusion, seed, plugins).images
 
     def at(self, places: np.ndarray, dataset: Dataset, plugins: tuple[Plugin, ...]) -> np.ndarray:
-        """Return some of the images as they are first shown, painting only their runs."""
+        """Return some of the images as they are first shown. Only their runs are computed."""
         runs, within = np.divmod(places, _run_size(dataset))
         images = np.empty((len(places), *dataset.images.shape[1:]), np.float32)
         for run in np.unique(runs).tolist():
@@ -91,7 +99,7 @@ class Sample:
         return images
 
     def training(self, dataset: Dataset, plugins: tuple[Plugin, ...]) -> Training:
-        """Return all the images under the damage alone."""
+        """Return all the images with their damage, but without the condition."""
         labels = dataset.labels[self.indices]
         if self.damage is None:
             return Training(Selection(dataset.images, self.indices), labels, None)

@@ -145,14 +145,17 @@ class Trial:
 
     def labels_seen(self, labels: np.ndarray) -> dict[str, np.ndarray | None]:
         """Return what each step that must not see all the training `labels` gets instead."""
-        seen: dict[str, np.ndarray | None] = {}
-        if self.fit.clustered:
-            seen = {step.name: np.zeros_like(labels) for step in PREPARATIONS}
+        seen = prepared_without(labels) if self.fit.clustered else {}
         if not sees_labels(self.steps, self.plugins):
             seen[Factorize.name] = None
         elif (share := self.axes.get("labelled")) is not None:
             seen[Factorize.name] = hide_labels(labels, share, self.axes["seed"])
         return seen
+
+
+def prepared_without(labels: np.ndarray) -> dict[str, np.ndarray | None]:
+    """Return labels of a single class, for each step before the factorization."""
+    return {step.name: np.zeros_like(labels) for step in PREPARATIONS}
 
 
 def sees_labels(steps: Mapping[str, Step], plugins: tuple[Plugin, ...]) -> bool:

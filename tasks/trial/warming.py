@@ -13,7 +13,7 @@ from tasks.methods import catalogue
 
 @dataclass(frozen=True)
 class Uses:
-    """The names in a study that decide which kernels it calls. Those of plugins are passed over."""
+    """The methods of a study that decide which kernels it calls. Plugins' methods are ignored."""
 
     algorithms: tuple[str, ...] = ("nmfsc",)
     losses: tuple[str, ...] = ("squared",)

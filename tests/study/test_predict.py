@@ -164,7 +164,7 @@ def test_bad_input_gets_one_line_and_no_output(photos, arguments, message):
 
 def test_a_plugin_supplies_its_distance(photos):
     model = Model.load("model.npz")
-    replace(model, pipeline=replace(model.pipeline, classifier="mine")).save("model.npz")
+    replace(model, pipeline=model.pipeline.replace(classifier="mine")).save("model.npz")
     Path("mine.py").write_text(
         "from tasks import distance\n"
         "@distance('mine')\n"

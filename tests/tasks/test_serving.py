@@ -29,7 +29,12 @@ def fit(train, rng):
 """
 SCRIPT = """
 import sys
-sys.modules.update((name, None) for name in sys.argv[2:] if name not in sys.modules)
+from importlib.machinery import PathFinder
+class WithoutAbsent(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name in sys.argv[2:] else super().find_spec(name, path, target)
+sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutAbsent
 import numpy as np
 from tasks import serving
 images = np.load(f"{sys.argv[1]}/model.npz")["images"]
@@ -64,7 +69,7 @@ def test_a_served_model_needs_its_requirements_and_nothing_else(tmp_path, distan
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(source)
     needed = installed_with(serving.requirements(distance, plugins))
-    assert not needed & {"mlflow", "ray", "matplotlib"}
+    assert not needed & {"mlflow", "ray", "matplotlib", "torch"}
     absent = [
         top
         for top, owners in packages_distributions().items()

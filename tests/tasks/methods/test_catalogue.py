@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tasks import algorithm
 from tasks.errors import InputError
 from tasks.methods import catalogue
 from tasks.methods.plugins import Plugin
@@ -94,3 +95,16 @@ sys.exit(", ".join({"numba", "pandas", "scipy", "sklearn"} & set(sys.modules)) o
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+def test_a_method_that_is_declared_out_of_reach_gets_a_hint():
+    def declare():
+        algorithm("made_here")(print)
+
+    declare()
+    never_run = plugin("f = measure('a')(print)\ndef g():\n    classifier('inside')(print)")
+    for kind, name in ("algorithm", "made_here"), ("distance", "inside"):
+        with pytest.raises(InputError, match=f"'{name}', which is declared inside a function"):
+            catalogue.find(kind, name, (never_run,))
+    with pytest.raises(InputError, match="did you mean 'nmf'"):
+        catalogue.find("algorithm", "nmff", (never_run,))

@@ -52,14 +52,13 @@ def copy(tmp_path, monkeypatch):
         ("classification/manhattan.py", {"l1", "euclidean"}),  # Imported inside a function.
         ("conditions/changes/disturbances.py", {"moved"}),
         ("conditions/painting.py", {"square", "moved"}),
-        ("data/download.py", set()),
+        ("data/dataset.py", set()),
         ("models/model.py", set()),
     ],
 )
 def test_an_edit_changes_only_what_runs_it(copy, file, changed):
     before = digests()
-    with (copy / file).open("a") as source:
-        source.write("EDITED = True\n")
+    (copy / file).write_bytes((copy / file).read_bytes() + b"EDITED = True\n")
     assert {name for name, digest in digests().items() if digest != before[name]} == changed
 
 

@@ -158,6 +158,7 @@ def test_changing_x_after_the_fit_changes_nothing():
         ({"algorithm": "modnmf", "s_h": 0.5}, "no parameter 's_h'"),
         ({"parameters": {"sover": "gradient"}}, "no parameter 'sover'"),
         ({"projection": "oblique"}, "unknown projection"),
+        ({"algorithm": "pca", "device": "cuda"}, "pca cannot run on device cuda"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

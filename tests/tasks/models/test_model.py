@@ -4,6 +4,7 @@ import threading
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -150,6 +151,69 @@ def test_saving_writes_format_4(tmp_path, learned):
         expected, saved = dict(expected), dict(saved)
     assert json.loads(saved.pop("header").item()) == json.loads(expected.pop("header").item())
     np.testing.assert_equal(saved, expected)
+
+
+def drawn_model(path, version, projection, distance):
+    """Write a model of four smooth patterns by hand, and return covered images of each."""
+    y, x = np.indices((16, 16)) / 16
+    waves = [np.sin(7 * x), np.sin(7 * y), np.sin(5 * (x + y)), np.cos(6 * (x - y))]
+    patterns, labels = 0.4 + 0.2 * np.array(waves), np.arange(32) % 4
+    images = np.float32(patterns[labels] + np.random.default_rng(0).normal(0, 0.01, (32, 16, 16)))
+    arrays = {"images": images, "labels": labels, "W": np.float32(patterns.reshape(4, -1).T)}
+    header = {"classes": list("abcd"), "names": [""] * 32, "about": {}, "arrays": list(arrays)}
+    if version < 3:
+        header |= {"distance": distance, "projection": projection, "parameters": {}}
+    if version > 1:
+        header |= {"scale": (0, 255, "8-bit", False), "seed": 0, "calibration": None}
+    if version > 2:
+        steps = {"align": False, "features": "grey", "projection": projection}
+        steps = {name: [method, {}] for name, method in (steps | {"classifier": distance}).items()}
+        header |= {"steps": steps, "from_plugins": []}
+    if version > 3:
+        header |= {"columns": [], "enrolled": False, "originals": []}
+    members = {"format": "nmf-study model", "format_version": version}
+    np.savez(path, header=json.dumps(header).encode(), **members, **arrays)
+    patterns[:, :7, :7] = 1
+    return patterns
+
+
+# The first format that could hold each model, and the distances that its release gave. If a label
+# or a distance here has to change, users' stored models change too, and the changelog must say so.
+# It already says that the distances of `robust` differ between releases.
+RELEASED = [
+    ("orthogonal", "euclidean", 1, [0.0389, 0.0388, 0.0226, 0.0766]),
+    ("orthogonal", "arc", 1, [2.3251, 2.3266, 2.953, 2.9664]),
+    ("nnls", "cosine", 1, [0.0136, 0.0141, 0.0061, 0.0391]),
+    ("orthogonal", "robust", 1, None),
+    ("robust", "riemannian", 2, [0.0001, 0.0001, 0, 0.0001]),
+    ("orthogonal", "crc", 2, None),
+]
+
+
+@pytest.mark.parametrize(("projection", "distance", "since", "distances"), RELEASED)
+def test_a_model_of_each_format_predicts_as_it_did(
+    tmp_path, projection, distance, since, distances
+):
+    for version in range(since, 5):
+        covered = drawn_model(tmp_path / "m.npz", version, projection, distance)
+        found = Model.load(tmp_path / "m.npz").predict(covered)
+        assert [one.label for one in found] == list("abcd")
+        if distances:
+            assert [one.distance for one in found] == pytest.approx(distances, abs=2e-4)
+
+
+def test_on_digits_a_format_2_model_with_the_robust_projection_repairs_nothing(digits, tmp_path):
+    """Release 0.2.0 did repair them, and so gave other labels. The changelog lists this."""
+    images, labels = digits.images[:600, ..., 0], digits.labels[:600]
+    W = np.linalg.svd(images.reshape(600, -1).T, full_matrices=False)[0][:, :16]
+    header = {"classes": digits.classes, "names": [""] * 600, "seed": 0, "distance": "riemannian"}
+    covered, found = digits.images[600:700].copy(), []
+    covered[:, :3, :4] = 1
+    for projection in "robust", "orthogonal":
+        arrays = {"images": images, "labels": labels, "W": W, "format_version": 2}
+        path = format_1(tmp_path / "m.npz", header | {"projection": projection}, **arrays)
+        found.append([one.label for one in Model.load(path).predict(covered)])
+    assert found[0] == found[1]
 
 
 NAMESAKES = Plugin(
@@ -326,6 +390,15 @@ def test_a_prediction_is_three_values_with_a_confidence_beside_them(model):
     assert found == (model.classes[model.pipeline.labels[0]], 0, model.names[0])
     assert 0.5 < found.confidence == model.predict(model.images[:1])[0].confidence <= 1
     assert f"confidence={found.confidence:.3f}" in repr(found)
+    label, distance, match = found
+    row = {"label": label, "distance": distance, "match": match, "confidence": found.confidence}
+    assert pd.DataFrame([found]).to_dict("records") == [row]
+
+
+@pytest.mark.parametrize("scale", [255, (255,), (1, 0), "01", (0, np.inf), (0, None), (0, 1, 2)])
+def test_a_scale_that_is_not_black_and_white_is_refused(model, scale):
+    with pytest.raises(InputError, match=r"as in scale=\(0, 255\)"):
+        model.predict(model.images[:1], scale=scale)
 
 
 SHUFFLER = b"""
@@ -410,6 +483,14 @@ def test_masked_pixels_of_an_added_image_are_filled_in(model):
         (["a"], "2 images need a list of as many labels"),
         (3, "2 images need a list"),
         (["a", None], "image 1 has no label"),
+        (["a", np.nan], "image 1 has no label"),
+        (np.array(["a", np.nan]), "image 1 has no label"),
+        (pd.Series(["a", pd.NA], dtype="string"), "image 1 has no label"),
+        ([" ", "a"], "image 0 has no label"),
+        ("", "image 0 has no label"),
+        (["a", "Unknown"], "image 1 is labelled 'Unknown'"),
+        (["a", ["b", "c"]], "image 1 needs one label"),
+        ({"a", "b"}, "2 images need a list"),
         (["Ann", "ann"], "'ann' is much like 'Ann'"),
     ],
 )

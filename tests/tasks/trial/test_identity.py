@@ -91,8 +91,8 @@ def test_an_edit_changes_only_the_steps_that_run_it(tmp_path):
 
     def after(edits):
         for file, text in edits.items():
-            with (tmp_path / "tasks" / file).open("a") as source:
-                source.write(text)
+            path = tmp_path / "tasks" / file
+            path.write_bytes(path.read_bytes() + text.encode())
         command = [sys.executable, "-c", SCRIPT]
         return json.loads(subprocess.check_output(command, cwd=tmp_path, env=support.environment()))
 
@@ -104,7 +104,7 @@ def test_an_edit_changes_only_the_steps_that_run_it(tmp_path):
     code, comment = "EDITED = True\n", "# Edited.\n"
     ids = after({})
     idle = dict.fromkeys(
-        ("data/download.py", "models/model.py", "classification/distances/l1.py"), code
+        ("data/dataset.py", "models/model.py", "classification/distances/l1.py"), code
     )
     assert not changed(
         idle | dict.fromkeys(("trial/fit_step.py", "factorization/coordinate.py"), comment)

@@ -11,6 +11,7 @@ from study.execution.worker import Task, Worker
 from study.planning.design import Design
 from study.planning.plan import expand
 from tasks.data import sources
+from tasks.errors import InputError
 from tasks.trial import samples
 from tasks.trial.artifacts import DETAILS, Details, Score, unpack_fit
 from tasks.trial.result import conclude
@@ -144,3 +145,94 @@ def test_psnr_is_that_of_the_reconstruction(damage):
     fit, V = unpack_fit(result.files), rows(DIGITS.images[given.fit.sample.indices]).T
     expected = -10 * np.log10(np.mean((V - fit.W @ fit.H) ** 2))
     assert result.metrics["psnr"] == pytest.approx(expected, abs=1e-3)
+
+
+SPY = b"""
+import numpy as np
+from tasks import Fit, algorithm
+
+@algorithm("spy")
+def spy(V, r, rng, labels):
+    return Fit(np.ones((len(V), r)), np.tile(labels + 1.0, (r, 1)))
+"""
+
+
+def test_every_method_sees_the_same_stratified_share_of_labels(tmp_path):
+    (tmp_path / "spy.py").write_bytes(SPY)
+
+    def seen(**changes):
+        given = trial(algorithm="spy", plugins=str(tmp_path / "spy.py"), **{"r": 1} | changes)
+        output = Worker(given.plugins).compute(Task(given, True, ()), DIGITS)
+        return given.fit, unpack_fit(output.files).H[0].astype(int) - 1
+
+    (fit, few), (other_fit, more) = seen(labelled=0.1), seen(labelled=0.3)
+    truth = DIGITS.labels[fit.sample.indices]
+    assert fit.id != other_fit.id
+    np.testing.assert_array_equal(seen()[1], truth)
+    np.testing.assert_array_equal(seen(labelled=0.1, r=2)[1], few)
+    np.testing.assert_array_equal(few[few >= 0], more[few >= 0])
+    for share, labels in (0.1, few), (0.3, more):
+        assert ((labels == truth) | (labels == -1)).all()
+        np.testing.assert_allclose(
+            np.bincount(labels[labels >= 0]), share * np.bincount(truth), atol=0.5001
+        )
+    assert len({trial(algorithm="nmf", labelled=share).fit.id for share in (0.1, 0.3, None)}) == 1
+
+
+@pytest.mark.parametrize(("share", "kept"), [(0, [0, 0]), (0.01, [1, 1]), (1, [3, 40])])
+def test_a_small_class_keeps_a_label_unless_none_is_wanted(share, kept):
+    seen = samples.hide_labels(np.repeat([2, 7], [3, 40]), share, seed=0)
+    assert [np.sum(seen == 2), np.sum(seen == 7)] == kept
+
+
+@pytest.mark.parametrize("measure", ["nmi", "holdout_error"])
+def test_a_search_by_the_fit_itself_is_scored_on_a_fresh_start(measure):
+    data = replace(DIGITS, images=DIGITS.images[:200], labels=DIGITS.labels[:200], test_share=0)
+    # The fit of pixels has no start, so only k-means can make its values differ.
+    config = {"algorithm": "pixels" if measure == "nmi" else "nmf", "r": 4, "measures": measure}
+    searched, refit = (
+        trial(stage, data, search={"objective": measure}, **config) for stage in ("search", "best")
+    )
+    assert searched.fit.id != refit.fit.id
+    first, second = run(searched, data), run(refit, data)
+    name = f"{measure}/train/{'kmeans' if measure == 'nmi' else 'fit'}"
+    assert 0 < abs(first.metrics[name] - second.metrics[name]) < 0.1
+    assert (first.metrics["error"] == second.metrics["error"]) == (measure == "nmi")
+
+
+def test_a_search_by_validation_images_refits_as_the_grid_would():
+    assert trial("best", algorithm="nmf").fit.id == trial("grid", algorithm="nmf").fit.id
+
+
+@pytest.mark.parametrize(
+    ("changes", "side", "declined"),
+    [
+        ({}, 8, []),
+        ({"align": True}, 8, ["declined/align"]),
+        ({"align": True}, 16, []),
+        ({"loss": "robust"}, 8, ["declined/loss"]),
+    ],
+)
+def test_a_step_that_declined_says_so(changes, side, declined):
+    images = DIGITS.images[:300].repeat(side // 8, axis=1).repeat(side // 8, axis=2)
+    data = replace(DIGITS, images=images, labels=DIGITS.labels[:300])
+    given = trial(data=data, algorithm="nmf", r=4, **changes)
+    metrics = Worker(()).compute(Task(given, True, ()), data).summary.metrics
+    assert [name for name in metrics if name.startswith("declined/") and metrics[name]] == declined
+
+
+@pytest.mark.parametrize(
+    ("changes", "masked", "message"),
+    [
+        ({"features": "gradients", "loss": "masked"}, False, "'gradients' can't be used with"),
+        ({"features": "gradients"}, True, "'gradients' can't be used with masked"),
+        ({"algorithm": "pca"}, True, "pca cannot leave masked entries out"),
+        ({"algorithm": "modnmf", "loss": "kl"}, False, "modnmf's codes are signed"),
+        ({"solver": "gradient", "loss": "robust"}, False, "needs solver coordinate"),
+        ({"solver": "gradient", "measures": "holdout_error"}, False, "holdout_error.* coordinate"),
+    ],
+)
+def test_methods_that_cannot_work_together_are_refused_in_the_plan(changes, masked, message):
+    data = replace(DIGITS, hidden=DIGITS.images[..., 0] == 1) if masked else DIGITS
+    with pytest.raises(InputError, match=message):
+        trial(data=data, **{"algorithm": "nmf"} | changes)
