@@ -16,10 +16,11 @@ import numpy as np
 from benchmarks.solver_rates import yale
 from tasks import Fit, InputError, factorize
 from tasks.factorization import devices, problem
+from tasks.factorization.sparseness import sparseness
 from tasks.system import cores, use_threads
 
 RANK = 200
-SHIFTS = (-3, 0, 3)
+SHIFT = 3  # Pixels. What a shift uncovers is black.
 SPARSE = {"nmfsc": {"s_w": 0.5}, "modnmf": {"s_w": 0.5}}
 _MOST_SWEEPS = 5000  # Of plain HALS.
 
@@ -29,10 +30,12 @@ def shifted_yale(data_dir: Path | None, people: int = 38) -> tuple[np.ndarray, n
     dataset = yale(data_dir)
     kept = np.isin(dataset.labels, np.unique(dataset.labels)[:people])
     images = dataset.images[kept, ..., 0]
+    height, width = images.shape[1:]
+    framed = np.pad(images, ((0, 0), (SHIFT, SHIFT), (SHIFT, SHIFT)))
     copies = [
-        np.roll(side, shift, axis=(1, 2))
-        for side in (images, images[..., ::-1])
-        for shift in product(SHIFTS, SHIFTS)
+        side[:, top : top + height, left : left + width]
+        for side in (framed, framed[..., ::-1])
+        for top, left in product((0, SHIFT, 2 * SHIFT), repeat=2)
     ]
     return np.concatenate(copies), np.tile(dataset.labels[kept], len(copies))
 
@@ -80,8 +83,6 @@ def gpu(V: np.ndarray, r: int = RANK, device: str = "cuda") -> dict[str, Any]:
 
     Every time includes copying V to the GPU, and the factors back. None includes starting CUDA.
     """
-    from tasks.factorization.sparseness import sparseness
-
     try:
         devices.check_machine(device, V.shape, r)
     except InputError as error:
