@@ -3,22 +3,23 @@
 STUDY_DATA must hold CroppedYale.zip, GT.mat and ETH-80.zip.
 """
 
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.io import loadmat
-from threadpoolctl import threadpool_limits
 
 from benchmarks import record
-from benchmarks.solver_rates import yale
+from tasks.data.dataset import Dataset
 from tasks.data.sources import Source, load
 from tasks.images.filters import resize
+from tasks.methods.catalogue import Step
 from tasks.pipeline import Pipeline
+from tests.yale import only, yale
 
 MOVED = {"shift": 0.1, "rotate": 15, "zoom": 0.15}
+HALF_AS_FAR = {name: most / 2 for name, most in MOVED.items()}
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
@@ -27,26 +28,62 @@ def covered(share: float) -> dict[str, Any]:
     return {"square": share, "fill": "texture"}
 
 
+def georgia_tech(data_dir: Path) -> Labelled:
+    """Return the Georgia Tech faces: 15 images of each of 50 people, in order."""
+    stored = loadmat(data_dir / "GT.mat")
+    return stored["x"].transpose(2, 0, 1) / 255, stored["label"].ravel().astype(int)
+
+
+def eth80(data_dir: Path) -> Dataset:
+    """Return ETH-80 in colour, with ten views of each object for training."""
+    source = Source("eth80", data_dir / "ETH-80.zip", size=(32, 32), train_per_class=10)
+    return load(source, data_dir)
+
+
 def moved_yale(data_dir: Path | None) -> dict[str, dict[str, float]]:
-    """Return the rate and the time for moved images of Extended Yale B."""
+    """Return the rate and the time for moved test images of Extended Yale B."""
     data = yale(data_dir)
-    train, tests = data.split(0).train, data.test_sets(0)
-    pipeline, figures = Pipeline(None, data.images[train], data.labels[train]), {}
-    for row, name, condition in [
-        ("subset3", "subset3", MOVED),
-        ("subset3, half covered", "subset3", [covered(0.5), MOVED]),
-        ("subset5", "subset5", MOVED),
+    train = data.split(0).train
+    pipeline = Pipeline(None, data.images[train], data.labels[train])
+    rows = {
+        "subset3": ("subset3", MOVED),
+        "subset3, half covered": ("subset3", [covered(0.5), MOVED]),
+        "subset5": ("subset5", MOVED),
+    }
+    return {name: record.yale_row(pipeline, data, *row) for name, row in rows.items()}
+
+
+def moved_training(data_dir: Path | None) -> dict[str, dict[str, float]]:
+    """The same for half of the training images, which are moved half as far as test images."""
+    data = yale(data_dir)
+    train = data.split(0).train[::2]
+    pipeline = Pipeline(None, record.shown(data.images[train], HALF_AS_FAR, 1), data.labels[train])
+    rows = {
+        "subset3": ("subset3", None),
+        "subset3, moved and half covered": ("subset3", [covered(0.5), MOVED]),
+        "subset5": ("subset5", None),
+        "subset5, moved": ("subset5", MOVED),
+    }
+    return {name: record.yale_row(pipeline, data, *row) for name, row in rows.items()}
+
+
+def aligned_factorization(data_dir: Path | None) -> dict[str, dict[str, float]]:
+    """Return the rates of nmfsc on gradients, at 42 by 48, from those moved training images."""
+    data = yale(data_dir, ("42", "48"))
+    train, tests = data.split(0).train[::2], data.test_sets(0)
+    given = data.images[train]
+    moved = record.shown(given, HALF_AS_FAR, 1)
+    methods: dict[str, Any] = {"features": "gradients", "algorithm": Step("nmfsc", {"r": 80})}
+    figures = {}
+    for name, images, align in [
+        ("unmoved", given, False),
+        ("moved", moved, False),
+        ("moved, with align", moved, True),
     ]:
-        images = record.shown(data.images[tests[name]], condition, 0)
-        with threadpool_limits(1):
-            pipeline.match(images[:8], "robust")  # This builds the gallery and the kernels.
-            start = time.perf_counter()
-            right = pipeline.match(images, "robust").label == data.labels[tests[name]]
-        others = ~np.isin(record.people(data)[tests[name]], record.FIRST_TEN)
-        figures[row] = {
-            "all_38": float(right.mean()),
-            "other_28": float(right[others].mean()),
-            "ms_per_image": 1000 * (time.perf_counter() - start) / len(images),
+        pipeline = Pipeline.fit(images, data.labels[train], {**methods, "align": align})
+        figures[name] = {
+            subset: float(np.mean(pipeline.match(data.images[rows]).label == data.labels[rows]))
+            for subset, rows in tests.items()
         }
     return figures
 
@@ -57,8 +94,7 @@ def faces(data_dir: Path, seeds: int) -> dict[str, dict[str, float]]:
     rows = {"clean": MOVED, "30%": [covered(0.3), MOVED], "50%": [covered(0.5), MOVED]}
     figures = {"orl, moved": _over_seeds(orl, rows, seeds)}
 
-    stored = loadmat(data_dir / "GT.mat")
-    images, labels = stored["x"].transpose(2, 0, 1) / 255, stored["label"].ravel().astype(int)
+    images, labels = georgia_tech(data_dir)
     first = np.arange(len(labels)) % 15 < 8
     train, test = (images[first], labels[first]), (images[~first], labels[~first])
     figures["georgia tech"] = _rates(train, test, {"clean": None})
@@ -74,12 +110,11 @@ def faces(data_dir: Path, seeds: int) -> dict[str, dict[str, float]]:
 
 def objects(data_dir: Path, seeds: int) -> dict[str, float]:
     """Return the rates on ETH-80, in colour."""
-    source = Source("eth80", data_dir / "ETH-80.zip", size=(32, 32), train_per_class=10)
-    return _over_seeds(load(source, data_dir), {"clean": None, "40%": covered(0.4)}, seeds)
+    return _over_seeds(eth80(data_dir), {"clean": None, "40%": covered(0.4)}, seeds)
 
 
 def sweeps(data_dir: Path | None) -> dict[str, dict[str, float]]:
-    """Return rates on Yale B across each threshold at which a term changes its weight."""
+    """Return rates on Yale B with fewer images or classes, at other sizes, and with noise."""
     conditions = {"as given": None, "moved": MOVED}
     return {name: _rates(train, test, conditions) for name, train, test in _swept(data_dir)}
 
@@ -88,7 +123,7 @@ def _swept(data_dir: Path | None) -> Iterator[tuple[str, Labelled, Labelled]]:
     """Yield training images, and 48 of the first ten people's subset 5, changed in one way."""
     data, rng = yale(data_dir), np.random.default_rng(0)
     images, labels = data.images.reshape(data.images.shape[:3]), data.labels
-    train, tests = data.split(0).train, rng.permutation(record.first_ten(data)[1]["subset5"])
+    train, tests = data.split(0).train, rng.permutation(only(data, 10)[1]["subset5"])
     by_class = [rng.permutation(train[labels[train] == label]) for label in np.unique(labels)]
     six, test = np.concatenate([own[:6] for own in by_class]), tests[:48]
 
@@ -107,12 +142,12 @@ def _swept(data_dir: Path | None) -> Iterator[tuple[str, Labelled, Labelled]]:
     for sigma in 0.005, 0.01, 0.02:
         noisy = record.shown(images[test], {"gaussian": sigma}, 1)
         yield f"noise of {sigma}", part(six), part(test, noisy)
-    for share in 0.1, 0.2, 0.4:
+    for share in 0.1, 0.2, 0.4, 1:
         moved = record.shown(images[six], {key: share * most for key, most in MOVED.items()}, 1)
         yield f"training images moved by {share:.0%} as much", part(six, moved), part(test)
 
 
-def _over_seeds(data: Any, conditions: Mapping[str, Any], seeds: int) -> dict[str, float]:
+def _over_seeds(data: Dataset, conditions: Mapping[str, Any], seeds: int) -> dict[str, float]:
     found = []
     for seed in range(seeds):
         train, test = ((data.images[rows], data.labels[rows]) for rows in data.split(seed))
@@ -131,6 +166,8 @@ def _rates(
 
 PARTS = {
     "moved": lambda data, repeats: moved_yale(data),
+    "moved-training": lambda data, repeats: moved_training(data),
+    "aligned-nmf": lambda data, repeats: aligned_factorization(data),
     "faces": faces,
     "objects": objects,
     "sweeps": lambda data, repeats: sweeps(data),

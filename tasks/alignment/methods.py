@@ -21,7 +21,7 @@ def off(images: np.ndarray) -> np.ndarray:
 
 
 def _learn(images: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    from tasks.alignment.registration import too_small
+    from tasks.alignment.search import too_small
     from tasks.alignment.training import learn_poses
 
     return {"poses": learn_poses(images, labels), "declined": too_small(images.shape[1:])}
@@ -40,4 +40,4 @@ def on(images: np.ndarray, train: "Batch", labels: np.ndarray | None) -> np.ndar
 def _registration(train: "Batch") -> "Registration":
     from tasks.alignment.registration import Registration
 
-    return Registration(train.pixels[:], np.asarray(train.labels))
+    return Registration(train.pixels, np.asarray(train.labels))

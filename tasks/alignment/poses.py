@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from tasks.images.samples import by_label
 from tasks.images.stacks import Selection
 from tasks.jit import kernel
 
@@ -56,14 +57,23 @@ def warp(image: np.ndarray, pose: np.ndarray, nearest: bool = False) -> np.ndarr
     return _warp(layers, *pose, nearest).reshape(image.shape)
 
 
-def warp_each(images: Stack, poses: np.ndarray) -> Stack | np.ndarray:
-    """Return each image in its own pose. If no pose moves anything, `images` is not copied."""
-    moving = np.flatnonzero((poses != UNMOVED).any(axis=1))
-    if not len(moving):
+def warp_each(
+    images: Stack, poses: np.ndarray, labels: np.ndarray | None = None
+) -> Stack | np.ndarray:
+    """Return each image in its own pose. If no pose moves anything, `images` is not copied.
+
+    A move leaves a strip of border that the image lacks, which is mirrored in. With `labels`, the
+    strip is then corrected by what the image's classmates show there.
+    """
+    moving = (poses != UNMOVED).any(axis=1)
+    if not moving.any():
         return images
     result = np.array(images, np.float32)
-    for row in moving:
+    for row in np.flatnonzero(moving):
         result[row] = warp(result[row], poses[row])
+    for rows in [] if labels is None else by_label(labels):
+        if moving[rows].any():
+            result[rows] = _with_borders(result[rows], poses[rows])
     return result
 
 
@@ -72,13 +82,34 @@ def unwarp_each(maps: np.ndarray, poses: np.ndarray) -> np.ndarray:
     return warp_each(maps, inverse(poses))
 
 
+def _with_borders(images: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """Correct the mirrored borders of warped images of one class.
+
+    Mirroring makes an error on the class's mean image too, and there it is known. Subtracting that
+    error restores the class's features, and keeps each image's own lighting without a seam.
+    """
+    height, width = images.shape[1:3]
+    rows, columns = np.indices((height, width))
+    points = columns - (width - 1) / 2 + 1j * (rows - (height - 1) / 2)
+    sources = poses[:, :1, None] * points + poses[:, 1:, None] * math.sqrt(height * width)
+    seen = (abs(sources.real) <= width / 2) & (abs(sources.imag) <= height / 2)
+    seen = seen.reshape(seen.shape + (1,) * (images.ndim - seen.ndim))
+    # Where no image saw a point, all count alike.
+    weights = np.broadcast_to(seen | ~seen.any(axis=0), images.shape)
+    mean = np.mean(images, axis=0, where=weights)
+    errors = np.stack([warp(warp(mean, inverse(pose)), pose) - mean for pose in poses])
+    return np.where(seen, images, images - errors).clip(images.min(), images.max())
+
+
 @kernel
 def _warp(image: np.ndarray, a: complex, b: complex, nearest: bool) -> np.ndarray:
     height, width, channels = image.shape
-    result, centre = np.empty_like(image), complex(width - 1, height - 1) / 2
+    result = np.empty_like(image)
+    centre = complex(width - 1, height - 1) / 2
     for y in range(height):
         for x in range(width):
             point = a * (complex(x, y) - centre) + b * math.sqrt(height * width) + centre
+            # Mirror the point into the image.
             u = max(width - 1 - abs(width - 1 - abs(point.real)), 0)
             v = max(height - 1 - abs(height - 1 - abs(point.imag)), 0)
             if nearest:

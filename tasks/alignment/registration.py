@@ -1,90 +1,91 @@
-"""Find the shift, turn and zoom that bring an image into line with the training images."""
+"""Register a test image: find the pose that brings it into line with the training images."""
 
-import math
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from tasks.alignment.poses import UNMOVED, unmoved, warp_each
-from tasks.alignment.search import Grid, levels, unit
-from tasks.images.filters import reduced, resize
+from tasks.alignment.poses import UNMOVED, unmoved
+from tasks.alignment.search import THOROUGH_PIXELS, Search, too_small, unit
+from tasks.images.samples import by_label, spread
+from tasks.images.stacks import Selection
 
-_LEAST_SIDE = 12  # In smaller pictures a search finds more false poses than true ones.
+TEMPLATE_IMAGES = 24
+"""The most images that make up a template. More would hardly change their mean."""
 
-# Classes share templates where there are more than this, or than so few pixels can tell apart.
-_COARSE_CLASSES, _FINE_CLASSES, _PIXELS_A_CLASS = 48, 192, 12
-MEMBERS = 24  # The most images that make up a template.
-_STARTS = 1.2  # Poses of the grid that are improved, for each pixel of the side.
-_GAIN, _SHARE = 1.5, 0.3  # What a move must add to the agreement, outright and as a share of it.
-_EXAMPLES, _CLOSER = 1024, 1.3  # It must also agree so much better with one of so many images.
-
-
-def too_small(shape: Sequence[int], pixels: int = 2048) -> bool:
-    """Return whether images of this height and width are too small to be aligned."""
-    return min(reduced(shape, pixels)) < _LEAST_SIDE
+_TEMPLATES = 48  # Further classes share these, so that a search's time does not grow with them.
+_STARTS = 32  # The poses of the grid that Newton's method improves.
+_EXAMPLES = 1024  # The most single training images that are kept, which bounds time and memory.
+# A search finds some agreement in any image. So a pose must beat the image as it was given by this
+# factor, and by so much more, which is about the deviation of a chance agreement.
+_CLEAR_FACTOR = 1.3
+_CLEAR_GAIN = 1.5
 
 
 class Registration:
-    """Registers images with the training images, each by itself."""
+    """Finds poses for test images, each by itself, against a template of each class.
 
-    def __init__(self, train: np.ndarray, labels: np.ndarray, pixels: int = 2048) -> None:
-        self._shape = reduced(train.shape[1:], 4 * pixels)
-        self._levels: list = []
-        self._sample = train[:: math.ceil(len(train) / _EXAMPLES)]
-        if too_small(train.shape[1:], pixels):
+    Parameters
+    ----------
+    train
+        The training images, count by height by width by channels, in line with each other.
+    labels
+        Their classes.
+    pixels
+        The coarse size of the search.
+    """
+
+    def __init__(
+        self, train: np.ndarray | Selection, labels: np.ndarray, pixels: int = THOROUGH_PIXELS
+    ) -> None:
+        self._declines = too_small(train.shape[1:], pixels)
+        if self._declines:
             return
-        count = min(_FINE_CLASSES, math.prod(self._shape) // _PIXELS_A_CLASS)
-        classes = np.unique(labels, return_inverse=True)[1] % count
-        members = [np.flatnonzero(classes == c) for c in range(classes.max() + 1)]
-        groups = [self._grey(train[own[:: math.ceil(len(own) / MEMBERS)]]) for own in members]
-        self._levels = levels(self._shape, pixels, float(np.ptp(np.concatenate(groups))) or 1)
-        self._templates = [
-            level.templates(
-                np.concatenate([sum(level.describe(x, UNMOVED[None]) for x in g) for g in groups])
-            )
-            for level in self._levels
+        self._sample = train[spread(np.arange(len(train)), _EXAMPLES)]
+        self._search = Search(train.shape[1:], pixels, float(np.ptp(self._sample)) or 1)
+        shared = np.unique(labels, return_inverse=True)[1] % _TEMPLATES
+        groups = [
+            self._search.grey(train[spread(rows, TEMPLATE_IMAGES)]) for rows in by_label(shared)
         ]
-        self._grid = Grid(self._levels[0])
-        count = min(_COARSE_CLASSES, len(groups))
-        shared = unit(np.stack([self._templates[0][c::count].sum(axis=0) for c in range(count)]))
-        self._spectra = self._grid.spectra(shared)
-
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """Return the images registered. One that no move clearly improves is left as it is."""
-        return warp_each(images, self.find(images))
+        self._templates = [
+            level.templates(np.stack([level.describe_each(group).sum(axis=0) for group in groups]))
+            for level in self._search.levels
+        ]
+        self._spectra = self._search.spectra(self._templates[0])
 
     def find(self, images: np.ndarray) -> np.ndarray:
-        """Return a pose for each image, which is UNMOVED unless a move clearly helps."""
+        """Return one pose for each image. It is UNMOVED unless a move clearly helps.
+
+        The move must bring the image nearer to a class's template, and also to a single training
+        image. That spares an image whose pose is unusual for its class, but was seen in training.
+        """
         result = unmoved(len(images))
         for row, image in enumerate(images):
-            poses, gains = self.poses(image)
-            if (gains > 0).any():
-                tried = np.vstack([UNMOVED, poses])
-                found = self._levels[0].describe(self._grey(image[None])[0], tried)
-                nearest = (found @ self._examples.T).max(axis=1)
-                best = 1 + np.argmax(nearest[1:] + gains)
-                if nearest[best] > _CLOSER * nearest[0]:
-                    result[row] = tried[best]
+            poses, gains = self.candidates(image)
+            if not (gains > 0).any():
+                continue
+            grey = self._search.grey(image[None])[0]
+            found = self._search.levels[0].describe(grey, np.vstack([UNMOVED, poses]))
+            nearest = (found @ self._examples.T).max(axis=1)
+            as_given, as_moved = nearest[0], nearest[1:]
+            best = np.argmax(as_moved + gains)
+            if as_moved[best] > _CLEAR_FACTOR * as_given:
+                result[row] = poses[best]
         return result
 
-    def poses(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a few likely poses, best first, and how clearly each beats leaving the image."""
-        if not self._levels:
-            return np.empty((0, 2), complex), np.empty(0)
-        grey = self._grey(image[None])[0]
-        poses = self._grid.best(grey, self._spectra, round(_STARTS * self._levels[0].side))
-        for level, templates in zip(self._levels, self._templates, strict=True):
-            poses, scores = level.refine(grey, poses, templates)
-        given = (level.describe(grey, UNMOVED[None]) @ templates.T).max()
-        return poses, scores - (1 + _SHARE) * given - _GAIN
+    def candidates(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a few likely poses for one image, best first, and the gain of each.
+
+        A gain is positive if the pose is clearly better than leaving the image as it is.
+        """
+        if self._declines:
+            return unmoved(0), np.empty(0)
+        grey = self._search.grey(image[None])[0]
+        poses = self._search.on_grid(grey, self._spectra, _STARTS)
+        for level, templates in zip(self._search.levels, self._templates, strict=True):
+            poses, agreements = level.refine(grey, poses, templates)
+        as_given = (level.describe(grey, unmoved(1)) @ templates.T).max()
+        return poses, agreements - (_CLEAR_FACTOR * as_given + _CLEAR_GAIN)
 
     @cached_property
     def _examples(self) -> np.ndarray:
-        """Single training images, which show the poses that a class comes in."""
-        level = self._levels[0]
-        rows = [level.describe(image, UNMOVED[None]) for image in self._grey(self._sample)]
-        return unit(np.concatenate(rows))
-
-    def _grey(self, images: np.ndarray) -> np.ndarray:
-        return resize(images.mean(axis=3, dtype=np.float32), self._shape)
+        return unit(self._search.levels[0].describe_each(self._search.grey(self._sample)))

@@ -1,122 +1,146 @@
 """Bring the training images into line with each other.
 
-The images of each class are registered with each other, which is known as congealing. That helps
-if they show one view that was cropped carelessly. It does harm if they show different views, such
-as the sides of an object. So it is first tried on a small sample, and the rest are aligned only if
-the sample's images then agree well with their classmates, and clearly better than before.
+Each image is registered with the mean of its classmates, which is known as congealing. That helps
+where the images show one view that was cropped carelessly. It does harm where they show different
+views, such as the sides of an object. So it is first tried on a small sample. The whole set is
+aligned only if the sample was out of line, and if its images agree closely once they are aligned.
+
+A class is left in the mean of its images' poses. Cropping errs in every direction, so that puts
+the classes in line with each other too. Registering one class with another does worse, because it
+mistakes their differences in shape for differences in pose.
 """
 
 import numpy as np
 
-from tasks.alignment.poses import compose, inverse, unmoved
-from tasks.alignment.registration import MEMBERS, too_small
-from tasks.alignment.search import Grid, levels
-from tasks.images.filters import resize
+from tasks.alignment.kernels import CHANNELS
+from tasks.alignment.poses import UNMOVED, compose, inverse, unmoved, warp_each
+from tasks.alignment.registration import TEMPLATE_IMAGES
+from tasks.alignment.search import QUICK_PIXELS, Level, Search, too_small, unit
+from tasks.images.samples import by_label, deal, spread
 from tasks.images.stacks import Selection
 
-PIXELS = 700
-STARTS = 3
-SAMPLE_CLASSES, SAMPLE_MEMBERS = 8, 4
-LEAST_AGREEMENT = 0.45
-LEAST_RISE = 1.3
+# The sample has so many groups of classmates, of up to so many images each.
+_SAMPLE_GROUPS = 16
+_GROUP_SIZE = 4
+# A set is out of line if a tenth of its images correlate less than this with their classmates.
+# So few are enough to make `robust` give up fine detail. Aligned faces have 0.5 or more.
+_OUT_OF_LINE = 0.4
+_OUT_OF_LINE_SHARE = 0.1
+# It can be aligned if no more than a quarter then stay below this. For one view of a face that
+# quartile is about 0.65. For turning heads, objects and handwriting it is 0.3 or less.
+_IN_LINE = 0.5
+_FAILED_SHARE = 0.25
 
 
 def learn_poses(images: np.ndarray | Selection, labels: np.ndarray) -> np.ndarray:
-    """Return the pose that brings each training image into line with the others of its class."""
-    return _poses(images, labels, fixed=0)
+    """Return the pose that brings each training image into line with its classmates.
+
+    All poses are UNMOVED if the images are in line already, if they can't be brought into line, or
+    if they are too small. An image that has no classmate is never moved.
+    """
+    return enrol_poses(images[:0], labels[:0], images, labels)
 
 
 def enrol_poses(
-    aligned: np.ndarray | Selection, labels: np.ndarray, images: np.ndarray, new_labels: np.ndarray
+    aligned: np.ndarray | Selection,
+    labels: np.ndarray,
+    images: np.ndarray | Selection,
+    new_labels: np.ndarray,
 ) -> np.ndarray:
-    """Return poses for new images, which join training images that are `aligned` already."""
-    related = np.flatnonzero(np.isin(labels, new_labels))
-    together = np.concatenate([aligned[related], images])
-    poses = _poses(together, np.append(labels[related], new_labels), fixed=len(related))
-    return poses[len(related) :]
+    """Return poses for new `images`, which join training images that are `aligned` already.
 
-
-def _spread(items, most):
-    return items[:: max(-(-len(items) // most), 1)]
-
-
-def _poses(images, labels, fixed):
+    An image of a known class is registered with that class. Those of a new class are brought into
+    line with each other. The decision to move them at all is made as in `learn_poses`.
+    """
     poses = unmoved(len(images))
-    classes = np.unique(labels, return_inverse=True)[1]
-    groups = np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
-    groups = [rows for rows in groups if len(rows) > 1]
-    if too_small(images.shape[1:]) or not groups:
+    if too_small(images.shape[1:], QUICK_PIXELS):
         return poses
-    sample = [images[_spread(rows, SAMPLE_MEMBERS)] for rows in _spread(groups, SAMPLE_CLASSES)]
-    aligner = _Aligner(images.shape[1:], float(np.ptp(np.concatenate(sample))) or 1)
-    before = after = 0
-    for group in map(aligner.grey, sample):
-        before += aligner.agreement(group, unmoved(len(group))) / len(sample)
-        after += aligner.agreement(group, aligner.congeal(group)) / len(sample)
-    if after < max(LEAST_AGREEMENT, LEAST_RISE * before):
+    # For each class, the rows of its aligned images and the rows of its new ones.
+    classes = [(np.flatnonzero(labels == new_labels[new[0]]), new) for new in by_label(new_labels)]
+    classes = [(old, new) for old, new in classes if len(old) + len(new) > 1]
+    if not classes:
         return poses
-    for rows in groups:
-        core, rest = rows[rows < fixed], rows[rows >= fixed]
-        if not len(core):
-            core = _spread(rows, MEMBERS)
-            rest = np.setdiff1d(rows, core)
-            poses[core] = aligner.congeal(aligner.grey(images[core]))
-            poses[core] = aligner.polish(aligner.grey(images[core]), poses[core])
-        if len(rest):
-            core = _spread(core, MEMBERS)
-            templates = aligner.templates(aligner.grey(images[core]), poses[core])
-            for row in rest:
-                poses[row] = aligner.register(aligner.grey(images[row : row + 1])[0], templates)
+
+    groups = [(old, part) for old, new in classes for part in deal(new, _GROUP_SIZE)]
+    sample = [
+        (aligned[spread(old, _GROUP_SIZE)], images[new])
+        for old, new in spread(groups, _SAMPLE_GROUPS)
+    ]
+    grey_range = max(float(np.ptp(new)) for _, new in sample) or 1
+    search = Search(images.shape[1:], QUICK_PIXELS, grey_range)
+    if not _worth_aligning([_Group(search, fixed, free) for fixed, free in sample]):
+        return poses
+
+    for old, new in classes:
+        fixed = aligned[spread(old, TEMPLATE_IMAGES)]
+        for part in deal(new, TEMPLATE_IMAGES):
+            poses[part] = _Group(search, fixed, images[part]).congeal()
+            if not len(fixed):  # The rest of a large class follows its first part.
+                fixed = warp_each(images[part], poses[part])
     return poses
 
 
-class _Aligner:
-    def __init__(self, shape, span):
-        self.levels = levels(shape, PIXELS, span)
-        self.grid = Grid(self.levels[0])
+def _worth_aligning(sample: list["_Group"]) -> bool:
+    before = np.concatenate([group.correlations(UNMOVED) for group in sample])
+    if np.mean(before < _OUT_OF_LINE) < _OUT_OF_LINE_SHARE:
+        return False
+    failed = 0
+    for group in sample:
+        failed += np.sum(group.correlations(group.congeal()) < _IN_LINE)
+        if failed > _FAILED_SHARE * len(before):
+            return False
+    return True
 
-    def grey(self, images):
-        return resize(images.mean(axis=3, dtype=np.float32), self.levels[-1].shape)
 
-    def described(self, level, images, poses):
-        return np.concatenate(
-            [level.describe(x, p[None]) for x, p in zip(images, poses, strict=True)]
-        )
+class _Group:
+    """Images of one class: some that are `fixed`, or none, and some that are `free` to move."""
 
-    def templates(self, images, poses):
-        return [
-            level.templates(self.described(level, images, poses).sum(axis=0, keepdims=True))
-            for level in self.levels
-        ]
+    def __init__(self, search: Search, fixed: np.ndarray, free: np.ndarray) -> None:
+        self._search = search
+        self._images = search.grey(np.concatenate([fixed, free]))
+        self._first_free = len(fixed)
 
-    def register(self, image, templates):
-        poses = self.grid.best(image, self.grid.spectra(templates[0]), STARTS)
-        for level, template in zip(self.levels, templates, strict=False):
-            poses = level.refine(image, poses, template)[0]
-        return poses[0]
+    def congeal(self) -> np.ndarray:
+        """Return the poses of the free images."""
+        coarse = self._search.levels[0]
+        poses = unmoved(len(self._images))
+        # The first round starts from the fixed images, or else from the first image. Each of the
+        # others joins the template once it has been placed.
+        placed = max(self._first_free, 1)
+        described = coarse.describe_each(self._images)
+        described[placed:] = 0
+        poses = self._round(coarse, poses, described, placed)
+        # A further round at each level corrects the early images, which had few others to go by.
+        for level in self._search.levels:
+            described = level.describe_each(self._images, poses)
+            poses = self._round(level, poses, described, self._first_free)
+        return poses[self._first_free :]
 
-    def congeal(self, images):
-        level, poses = self.levels[0], unmoved(len(images))
-        described = self.described(level, images, poses)
-        described[1:] = 0
-        for first in 1, 0:
-            for row in range(first, len(images)):
-                others = level.templates(described.sum(axis=0, keepdims=True) - described[row])
-                poses[row] = self.register(images[row], [others])
-                described[row] = level.describe(images[row], poses[row, None])
-            poses = compose(poses, inverse(poses.mean(axis=0)))
-            described = self.described(level, images, poses)
-        return poses
+    def correlations(self, free_poses: np.ndarray) -> np.ndarray:
+        """Return each free image's mean correlation with the group's other images.
 
-    def polish(self, images, poses):
-        level = self.levels[-1]
-        described = self.described(level, images, poses)
-        for row in range(len(images)):
+        Only the second differences count, since gradients agree between any similar outlines.
+        """
+        level, count = self._search.levels[0], len(self._images)
+        poses = unmoved(count)
+        poses[self._first_free :] = free_poses
+        described = level.templates(level.describe_each(self._images, poses))
+        rows = unit(described.reshape(count, CHANNELS, -1)[:, 2:].reshape(count, -1))
+        table = rows @ rows.T
+        return (table.sum(axis=1) - table.diagonal())[self._first_free :] / (count - 1)
+
+    def _round(
+        self, level: Level, poses: np.ndarray, described: np.ndarray, first: int
+    ) -> np.ndarray:
+        """Register each image from `first` on with the sum of the others' descriptions."""
+        for row in range(first, len(poses)):
+            image = self._images[row]
             others = level.templates(described.sum(axis=0, keepdims=True) - described[row])
-            poses[row] = level.refine(images[row], poses[row, None], others)[0][0]
-            described[row] = level.describe(images[row], poses[row, None])
-        return poses
-
-    def agreement(self, images, poses):
-        rows = self.levels[0].templates(self.described(self.levels[0], images, poses))
-        return ((rows @ rows.T).sum() - len(rows)) / (len(rows) * (len(rows) - 1))
+            start = poses[row, None]
+            if level is self._search.levels[0]:
+                start = self._search.on_grid(image, self._search.spectra(others), 1)
+            poses[row] = level.refine(image, start, others)[0][0]
+            described[row] = level.describe(image, poses[row, None])
+        if self._first_free:
+            return poses
+        return compose(poses, inverse(poses.mean(axis=0)))

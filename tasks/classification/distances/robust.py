@@ -11,7 +11,7 @@ from tasks.methods.declarations import Distance
 
 
 def compare(test: Batch, train: Batch) -> np.ndarray:
-    """Return the cost of each class, at that class's best training image."""
+    """Return the cost of each class at that class's best training image, and infinity elsewhere."""
     from tasks.classification.robust.scoring import match_classes
 
     table = np.full((len(test), len(train)), np.inf)
@@ -25,11 +25,6 @@ def matched_poses(test: Batch, train: Batch) -> np.ndarray:
     from tasks.classification.robust.scoring import match_classes
 
     return np.array([found.pose for found in test.once(match_classes, train)])
-
-
-def registered(test: Batch, train: Batch) -> np.ndarray:
-    """Return the grey images, each in the pose in which it matched its best class."""
-    return test.moved(matched_poses(test, train)).images
 
 
 def trusted(test: Batch, train: Batch) -> np.ndarray:

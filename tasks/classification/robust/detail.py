@@ -1,141 +1,170 @@
-"""Match the finest texture of an image with each class's, where images are aligned well enough.
+"""Compare the finest texture of an image with each class's, where images are well enough in line.
 
 Each pixel is described by the direction of its three second differences. Smooth lighting only
-scales those, and between unrelated pictures they agree by chance alone, nearly independently from
-pixel to pixel. So an occluder averages to nothing, and a small visible part still stands out. The
-same is done at half the size, which survives the noise of a dark picture.
+scales those. Between unrelated images they agree by chance alone, nearly independently from pixel
+to pixel. So an occluder averages to nothing, and a small visible part still stands out. The same
+is done at half the size, which survives the noise of a dark image.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from tasks.alignment.poses import UNMOVED
+from tasks.alignment.search import FAINT, THOROUGH_PIXELS, too_small, unit
 from tasks.classification.batch import Batch
-from tasks.classification.robust.sampling import members, sample, span, spread
+from tasks.classification.robust import gallery
 from tasks.images.filters import curvatures, moved, patch_mean, reduced, resize
+from tasks.images.samples import spread
 from tasks.images.stacks import blocks
 from tasks.jit import kernel
 
-_FAINT = 1e-3  # Second differences below this share of the range of grey levels count as flat.
-_CELL = 4  # Agreement is pooled over squares of this side.
-_COARSE_WEIGHT = 0.2  # A quarter as many pixels agree by chance, so they count for less.
-_STEP, _STEP_COST = 2, 0.1  # An image may move so many pixels each way, for this share a step.
-_POSED = 0.65  # Where detail decides, the share of it that counts in a pose that was searched for.
-_CHANCE = 0.1  # In a map of trust, the agreement that a region may reach with the wrong class.
-# The weight rises to its full value as nine training images in ten come to prefer their own class
-# by between so many standard deviations.
-_WEIGHT, _SEPARATIONS = 500, (1.4, 3.1)
-# Where no class has two images to tell, it rises as different classes line up with each other.
-_LONE_WEIGHT, _LINED_UP = 30, (0.93, 0.97)
-_LONE_PIXELS = (400, 8192)  # Fewer hold too little detail, and more add only grain.
-_LEAD, _LEAD_WEIGHT = 2, 30  # A lead of this factor over every other class counts in any case.
+_PIXELS = 4 * THOROUGH_PIXELS  # Registration is exact to this size, so finer detail is of no use.
+_CELL = 4  # Agreement is averaged over squares of this side, where chance mostly cancels.
+_HALF_SIZE_WEIGHT = 0.2  # A quarter as many pixels agree more by chance, so they count for less.
+_WEIGHT = 500  # So great that the patches only settle what fine detail leaves open.
+_CLEAR_LEAD = 2  # Chance hardly ever gives one class so many times the evidence of any other.
+# Without a clear lead, the image is also tried so many pixels to each side, which is far quicker
+# than a search. Nine tries give chance more room, so each step forfeits a share of the evidence.
+_STEP = 2
+_STEP_COST = 0.1
+_CHANCE_AGREEMENT = 0.1  # In a map of trust, what a region may reach with the wrong class.
 
-_LEAST_SIDE = 12
-_SAMPLE_CLASSES, _SAMPLE_MEMBERS = 16, 8
-_MOVES = np.array(list(product((0, -1, 1), repeat=2)))
+# Detail decides if nine training images in ten prefer their own class by so many deviations. Sets
+# whose images are in line have 2.5 or more, and the others have under 0.5.
+_SEPARATION = 2
+_SAMPLE_CLASSES = 16
+# Where no class has two images, it decides if the classes are in line with each other: a shift must
+# add almost nothing to their agreement. That is judged at a size at which all faces look alike.
+_IN_LINE = 0.95
+_OUTLINE_PIXELS = 256
+_LEAST_PIXELS = 400  # A single image with fewer has too little detail to be worth the time.
+
 _TINY = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """Each class's mean directions, at one size.
+class Evidence(NamedTuple):
+    """What fine detail says about the views of one image.
 
-    Attributes:
-        shape: The height and width at which images are compared.
-        faint: The size of second differences that counts as flat.
-        means: Classes by a cell's features by cells, in 127ths.
-        gains: What brings each class's mean to unit length a pixel.
+    Attributes
+    ----------
+    costs
+        Views by classes.
+    chance
+        What the second best class has earned, which shows how much chance can.
+    pose
+        The small step, if any, that suits the first view best.
     """
 
-    shape: tuple[int, int]
-    faint: float
-    means: np.ndarray
-    gains: np.ndarray
-
-    @classmethod
-    def learn(cls, train: Batch, shape: tuple[int, int]) -> "Layer":
-        faint, means = _FAINT * train.once(span), []
-        for own in train.once(members):
-            parts = (_directions(train.block(own[rows]), shape, faint) for rows in blocks(len(own)))
-            total = _by_cell(np.sum([part.sum(axis=0) for part in parts], axis=0))
-            means.append(np.rint(total * (127 / len(own))).astype(np.int8))
-        gains = [(3 * np.square(mean, dtype=float).mean() + 1) ** -0.5 for mean in means]
-        return cls(shape, faint, np.stack(means), np.array(gains, np.float32))
-
-    def cells(self, image: np.ndarray, classes: slice = slice(None)) -> np.ndarray:
-        """Return classes by rows by columns: the mean agreement within each cell."""
-        found = _by_cell(_directions(image[None], self.shape, self.faint)[0])
-        cells = _agreement(found, self.means[classes], self.gains[classes] / _CELL**2)
-        return cells.reshape(len(cells), self.shape[0] // _CELL, -1)
+    costs: np.ndarray
+    chance: float
+    pose: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Textures:
-    """The classes at the size that best tells them apart, and at half of that.
+class Detail:
+    """Each class's fine texture.
 
-    Attributes:
-        weight: What a unit of evidence takes off a cost.
+    Attributes
+    ----------
+    decides
+        Whether the training images are in line well enough for any evidence to count. If they are
+        not, only a clear lead counts.
     """
 
-    fine: Layer
-    coarse: Layer
-    weight: float
+    def __init__(self, train: Batch, decides: bool) -> None:
+        self.decides = decides
+        height, width = reduced(train.shape, _PIXELS)
+        self._fine = _Layer(train, (height, width))
+        self._half = _Layer(train, (height // 2, width // 2))
 
     @classmethod
-    def learn(cls, train: Batch) -> "Textures | None":
-        """Return None if no size tells the classes apart."""
-        if min(train.shape) < _LEAST_SIDE or len(train.once(members)) < 2:
+    def learn(cls, train: Batch) -> "Detail | None":
+        """Return None where fine detail does not tell the classes apart."""
+        if too_small(train.shape, _PIXELS) or len(train.once(gallery.members)) < 2:
             return None
-        shape, separation = _best_shape(train)
-        if separation is None:
-            if shape[0] * shape[1] < _LONE_PIXELS[0]:
-                return None
-            weight = _LONE_WEIGHT * _ramp(_lined_up(train), _LINED_UP)
-        elif (weight := _WEIGHT * _ramp(separation, _SEPARATIONS)) < 1:
+        classes = _sample_classes(train)
+        if max(map(len, classes)) > 1:
+            return cls(train, decides=True) if _separation(classes, train) > _SEPARATION else None
+        if np.prod(train.shape) < _LEAST_PIXELS:
             return None
-        half = shape[0] // 2, shape[1] // 2
-        return cls(Layer.learn(train, shape), Layer.learn(train, half), weight)
+        return cls(train, decides=_agreement_in_place(train) > _IN_LINE)
 
-    @property
-    def decisive(self) -> bool:
-        """Whether fine detail outweighs the patches."""
-        return self.weight >= 10
-
-    def costs(self, views: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-        """Return poses by classes for the views of one image, of which the first is as given.
-
-        Return also what the second best class has earned, as the level of chance, and the pose
-        within a step of the first view that suits it best.
-        """
+    def weigh(self, views: np.ndarray) -> Evidence:
+        """Weigh the views of one grey image, of which the first is the image as it was given."""
         evidence, pose = np.stack([self._evidence(view) for view in views]), UNMOVED
-        evidence[1:] *= _POSED if self.decisive else 1
-        rival, best = np.sort(evidence.max(axis=0))[-2:]
-        if self.decisive and best < _LEAD * rival:
-            steps = round(_STEP * len(views[0]) / self.fine.shape[0]) * _MOVES
-            found = [evidence[0], *(self._evidence(moved(views[0], *step)) for step in steps[1:])]
-            kept = (1 - _STEP_COST * np.hypot(*_MOVES.T))[:, None] * found
-            evidence[0], (down, across) = kept.max(axis=0), steps[kept.max(axis=1).argmax()]
-            pose = np.array([1, -complex(across, down) / views[0].size ** 0.5])
-            rival = np.sort(evidence.max(axis=0))[-2]
-        worth = self.weight * evidence + _LEAD_WEIGHT * np.maximum(evidence - _LEAD * rival, 0)
-        return worth.max() - worth, self.weight * rival, pose
-
-    def _evidence(self, image: np.ndarray) -> np.ndarray:
-        fine, coarse = (_strength(layer.cells(image)) for layer in (self.fine, self.coarse))
-        return fine + _COARSE_WEIGHT * coarse
+        second, best = np.sort(evidence.max(axis=0))[-2:]
+        if not self.decides:
+            worth = _WEIGHT * np.maximum(evidence - _CLEAR_LEAD * second, 0)
+            return Evidence(worth.max() - worth, 0, pose)
+        if best < _CLEAR_LEAD * second:
+            evidence[0], pose = self._stepped(views[0], evidence[0])
+            second, best = np.sort(evidence.max(axis=0))[-2:]
+        return Evidence(_WEIGHT * (best - evidence), _WEIGHT * second, pose)
 
     def trust(self, image: np.ndarray, label: int) -> np.ndarray:
         """Return how clearly the image agrees with a class at each pixel, from 0 to 1."""
-        cells, shape = self.fine.cells(image, slice(label, label + 1)), self.fine.shape
+        cells = self._fine.agreement(image, slice(label, label + 1))
         regions = _regions(cells)
-        half = max(float(np.median(regions)) / 2, _CHANCE)  # Trust is full at twice this.
-        clear = np.minimum(cells, regions) / half - 1
-        covered = resize(clear.clip(0, 1), [side - side % _CELL for side in shape]) ** 2
-        whole = np.pad(covered, [(0, 0), *((0, side % _CELL) for side in shape)], "edge")
+        # Trust rises from nothing at this agreement to full at twice as much.
+        doubtful = max(float(np.median(regions)) / 2, _CHANCE_AGREEMENT)
+        clear = np.clip(np.minimum(cells, regions) / doubtful - 1, 0, 1)
+        spare = [side % _CELL for side in self._fine.shape]  # Rows and columns in no cell.
+        in_cells = resize(clear, np.subtract(self._fine.shape, spare).tolist()) ** 2
+        whole = np.pad(in_cells, [(0, 0), (0, spare[0]), (0, spare[1])], "edge")
         return resize(whole, image.shape)[0]
+
+    def _evidence(self, image: np.ndarray) -> np.ndarray:
+        """Return each class's mean squared agreement over the regions of the image."""
+        fine, half = (_strength(layer.agreement(image)) for layer in (self._fine, self._half))
+        return fine + _HALF_SIZE_WEIGHT * half
+
+    def _stepped(self, image: np.ndarray, in_place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each class's evidence at its best step, and the pose of the best step of all."""
+        directions = np.array(list(product((0, -1, 1), repeat=2)))
+        steps = round(_STEP * len(image) / self._fine.shape[0]) * directions
+        found = np.stack([in_place, *(self._evidence(moved(image, *step)) for step in steps[1:])])
+        found *= 1 - _STEP_COST * np.linalg.norm(directions, axis=1, keepdims=True)
+        down, across = steps[found.max(axis=1).argmax()]
+        return found.max(axis=0), np.array([1, -complex(across, down) / np.sqrt(image.size)])
+
+
+class _Layer:
+    """Each class's mean directions at one size. They are held in bytes, which are quick to read."""
+
+    def __init__(self, train: Batch, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        self._faint = FAINT * train.once(gallery.grey_range)
+        self._means = np.stack([self._mean(train, rows) for rows in train.once(gallery.members)])
+        # The gains bring each class's mean to unit length a pixel. The 1 spares a mean of zeros.
+        energies = [np.square(mean, dtype=float).sum() / mean.shape[1] for mean in self._means]
+        self._gains = (1 / np.sqrt(np.array(energies) / _CELL**2 + 1)).astype(np.float32)
+
+    def agreement(self, image: np.ndarray, classes: slice = slice(None)) -> np.ndarray:
+        """Return classes by rows by columns: the mean agreement within each cell."""
+        found = _by_cell(_directions(image[None], self.shape, self._faint)[0])
+        cells = _dot_products(found, self._means[classes], self._gains[classes] / _CELL**2)
+        return cells.reshape(len(cells), self.shape[0] // _CELL, -1)
+
+    def _mean(self, train: Batch, rows: np.ndarray) -> np.ndarray:
+        parts = (train.block(rows[part]) for part in blocks(len(rows)))
+        total = np.sum([_directions(x, self.shape, self._faint).sum(axis=0) for x in parts], axis=0)
+        return np.rint(_by_cell(total) * (np.iinfo(np.int8).max / len(rows))).astype(np.int8)
+
+
+def _directions(images: np.ndarray, shape: tuple[int, int], faint: float) -> np.ndarray:
+    """Return images by 3 by height by width: the second differences, scaled to unit length."""
+    found = curvatures(resize(images, shape))
+    found /= np.sqrt(np.square(found).sum(axis=1, keepdims=True) + faint**2)
+    return found
+
+
+def _by_cell(directions: np.ndarray) -> np.ndarray:
+    """Return a cell's values by cells. Rows and columns that fill no cell are cut."""
+    down, across = (side // _CELL for side in directions.shape[1:])
+    cells = directions[:, : down * _CELL, : across * _CELL].reshape(-1, down, _CELL, across, _CELL)
+    return np.einsum("cyixj->cijyx", cells).reshape(-1, down * across).copy()
 
 
 def _regions(cells: np.ndarray) -> np.ndarray:
@@ -151,92 +180,65 @@ def _averaging(side: int) -> np.ndarray:
 
 
 def _strength(cells: np.ndarray) -> np.ndarray:
-    """Return the mean square of the regions' agreement."""
+    """Return the mean square of the regions' agreement, which favours one clear region."""
     agreeing = np.maximum(_regions(cells), 0)
     return np.einsum("...ij,...ij", agreeing, agreeing) / agreeing[0].size
 
 
-def _directions(images: np.ndarray, shape: tuple[int, int], faint: float) -> np.ndarray:
-    """Return images by 3 by height by width: the second differences, scaled to unit length."""
-    found = curvatures(resize(images, shape))
-    found /= np.sqrt(np.square(found).sum(axis=1, keepdims=True) + faint**2)
-    return found
+def _sample_classes(train: Batch) -> list[np.ndarray]:
+    """Return a few different images of each of a few classes, by preference of larger ones."""
+    members = train.once(gallery.members)
+    several = spread([rows for rows in members if len(rows) > 1], _SAMPLE_CLASSES)
+    single = [rows for rows in members if len(rows) == 1]
+    classes = []
+    for rows in [*several, *single][:_SAMPLE_CLASSES]:
+        images = train.block(spread(rows, gallery.SAMPLE // _SAMPLE_CLASSES))
+        # Copies of one image agree perfectly, and say nothing about a new image.
+        classes.append(np.stack(list({image.tobytes(): image for image in images}.values())))
+    return classes
 
 
-def _by_cell(directions: np.ndarray) -> np.ndarray:
-    """Return a cell's features by cells. Rows and columns that fill no cell are cut."""
-    down, across = (side // _CELL for side in directions.shape[1:])
-    cells = directions[:, : down * _CELL, : across * _CELL].reshape(3, down, _CELL, across, _CELL)
-    return np.ascontiguousarray(cells.transpose(0, 2, 4, 1, 3)).reshape(-1, down * across)
-
-
-def _best_shape(train: Batch) -> tuple[tuple[int, int], float | None]:
-    """Halve the images for as long as that separates a sample of the classes better.
-
-    Return that size and the separation, which is None unless some class has two different images.
-    """
-    largest = sorted(train.once(members), key=lambda own: len(own) < 2)
-    count = max(sum(len(own) > 1 for own in largest), _SAMPLE_CLASSES)
-    chosen = (spread(own, _SAMPLE_MEMBERS) for own in spread(largest[:count], _SAMPLE_CLASSES))
-    groups = [np.stack([*{x.tobytes(): x for x in train.block(own)}.values()]) for own in chosen]
-    if max(map(len, groups)) < 2:
-        return reduced(train.shape, _LONE_PIXELS[1]), None
-    height, width = train.shape
-    best, most, faint = (height, width), -np.inf, _FAINT * train.once(span)
-    while min(height, width) >= _LEAST_SIDE:
-        found = _separation([_directions(own, (height, width), faint) for own in groups])
-        if found <= most:
-            break
-        best, most = (height, width), found
-        height, width = height // 2, width // 2
-    return best, most
-
-
-def _ramp(value: float, ends: tuple[float, float]) -> float:
-    """Rise from 0 to 1, slowly at first, as a small weight already does much."""
-    return float(np.interp(value, ends, (0, 1))) ** 4
-
-
-def _lined_up(train: Batch) -> float:
-    """Return images' agreement with the mean of the others, as a share of that at a best shift."""
-    found = _directions(sample(train, 48), reduced(train.shape, 256), _FAINT * train.once(span))
-    others = found.sum(axis=0) - found
-    shifts = product((0, -1, 1, -2, 2), repeat=2)
-    scores = np.array([(moved(found, *shift) * others).sum(axis=(1, 2, 3)) for shift in shifts])
-    return float(scores[0].sum() / (np.abs(scores.max(axis=0)).sum() + _TINY))
-
-
-def _separation(classes: list[np.ndarray]) -> float:
+def _separation(classes: list[np.ndarray], train: Batch) -> float:
     """Return the lowest decile of how far an image prefers the rest of its class to other classes.
 
-    The unit is the standard deviation of its correlations with those. A few images may agree by
+    The unit is the standard deviation of the correlations with those. A few images may agree by
     luck, so the result is less where they are few.
     """
-    rows = [features.reshape(len(features), -1) for features in classes]
-    sums = np.stack([own.sum(axis=0) for own in rows])
-    means = sums / (np.linalg.norm(sums, axis=1, keepdims=True) + _TINY)
+    shape, faint = reduced(train.shape, _PIXELS), FAINT * train.once(gallery.grey_range)
+    described = [_directions(images, shape, faint).reshape(len(images), -1) for images in classes]
+    sums = np.stack([rows.sum(axis=0) for rows in described])
+    means = unit(sums)
     right, wrong = [], []
-    for c, own in enumerate(rows):
-        if len(own) > 1:
-            rest = sums[c] - own
-            right.append((own * rest).sum(axis=1) / (np.linalg.norm(rest, axis=1) + _TINY))
-        wrong.append(np.delete(own @ means.T, c, axis=1))
-    mates, rivals = np.concatenate(right), np.concatenate(wrong)
-    lead = (np.quantile(mates, 0.1) - rivals.mean()) / (rivals.std() + _TINY)
-    return float(lead / (1 + 2 / len(mates) ** 0.5))
+    for label, rows in enumerate(described):
+        if len(rows) > 1:
+            right.append(np.vecdot(rows, unit(sums[label] - rows)))
+        wrong.append(np.delete(rows @ means.T, label, axis=1))
+    classmates, others = np.concatenate(right), np.concatenate(wrong)
+    lead = (np.quantile(classmates, 0.1) - others.mean()) / (others.std() + _TINY)
+    return float(lead / (1 + 2 / np.sqrt(len(classmates))))
+
+
+def _agreement_in_place(train: Batch) -> float:
+    """Return the images' agreement with each other, as a share of that at each one's best shift."""
+    shape, faint = reduced(train.shape, _OUTLINE_PIXELS), FAINT * train.once(gallery.grey_range)
+    found = _directions(gallery.sample(train), shape, faint)
+    others = (found.sum(axis=0) - found).reshape(len(found), -1)
+    shifted = (moved(found, *shift) for shift in product((0, -1, 1, -2, 2), repeat=2))
+    agreements = np.array([np.vecdot(x.reshape(others.shape), others) for x in shifted])
+    return float(agreements[0].sum() / (np.abs(agreements.max(axis=0)).sum() + _TINY))
 
 
 @kernel(reorder=True)
-def _agreement(directions: np.ndarray, means: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Return classes by cells: the cells' dot products, times each class's gain."""
+def _dot_products(directions: np.ndarray, means: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Return classes by cells: each cell's dot product with the class's, times the class's gain."""
     result = np.zeros((len(means), means.shape[2]), np.float32)
     for c in range(len(means)):
         total, gain = result[c], gains[c]
-        for k in range(0, means.shape[1], 4):  # Four at a time, to store `total` less often.
-            ours, theirs = directions[k : k + 4], means[c, k : k + 4]
+        for k in range(0, means.shape[1], _CELL):  # A row at a time, to store `total` less often.
+            ours, theirs = directions[k : k + _CELL], means[c, k : k + _CELL]
             for cell in range(len(total)):
                 dot = np.float32(0)
-                for j in range(4):
+                for j in range(_CELL):
                     dot += ours[j, cell] * np.float32(theirs[j, cell])
                 total[cell] += gain * dot
     return result

@@ -2,22 +2,19 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter, shift, uniform_filter
 
-from benchmarks import record
-from benchmarks.photos import MOVED
-from benchmarks.solver_rates import yale
-from tasks.classification.distances.robust import registered
 from tasks.classification.robust import scoring
-from tasks.classification.robust.detail import Textures
-from tasks.classification.robust.elastic import Templates
-from tasks.classification.robust.patches import best_in_class, largest, mismatch
+from tasks.classification.robust.detail import Detail
+from tasks.classification.robust.kernels import best_in_class, largest, mismatch
+from tasks.classification.robust.templates import Templates
 from tasks.conditions.conditions import FILLS, Occlusion
 from tasks.conditions.painting import occlude
 from tasks.data.sources import Source, load
 from tasks.images.stacks import Selection
-from tasks.methods.catalogue import distances
-from tasks.models.weighing import explain
 from tasks.pipeline import Pipeline
+from tests.yale import only, yale
 
+MOVED = {"shift": 0.1, "rotate": 15, "zoom": 0.15}
+HALF_AS_FAR = {name: most / 2 for name, most in MOVED.items()}
 LABELS = np.arange(60) % 20
 
 
@@ -29,7 +26,11 @@ def pictures(seed, shape=(24, 20), noise=0.01, blur=1.5):
 
 
 def match(pipeline, images, name="robust"):
-    return pipeline.match(images, distances()[name])
+    return pipeline.match(images, name)
+
+
+def explain(pipeline, images):
+    return match(pipeline, images), pipeline.trust(pipeline.batch(images), "robust")
 
 
 def rate(pipeline, images, name="robust"):
@@ -67,14 +68,15 @@ def test_sees_through_speckle(fill):
     assert rate(Pipeline(None, train, LABELS), covered(test, pixels=0.8, fill=fill)) >= 0.95
 
 
-def test_the_training_images_say_which_scale_of_detail_to_trust():
-    def scale(images, labels=LABELS):
-        textures = Textures.learn(Pipeline(None, images, labels).train)
-        return textures and textures.fine.shape
+def test_the_training_images_say_whether_fine_detail_counts():
+    assert Detail.learn(Pipeline(None, textured(0), LABELS).train).decides
+    unrelated = np.arange(60) // 3  # These classes share no texture.
+    assert Detail.learn(Pipeline(None, textured(0), unrelated).train) is None
 
-    assert scale(textured(0)) == (48, 40)
-    assert scale(textured(0, (96, 80), blur=2.5))[0] < 96
-    assert scale(textured(0), np.arange(60) // 3) is None  # These classes share no texture.
+
+def test_detail_need_not_be_as_fine_as_the_pixels():
+    train, test = (textured(seed, (96, 80), blur=2.5) for seed in (0, 1))
+    assert rate(Pipeline(None, train, LABELS), covered(test, square=0.5, fill="texture")) >= 0.95
 
 
 def test_the_training_images_say_whether_templates_may_move():
@@ -98,7 +100,7 @@ def test_recognises_moved_images(first, monkeypatch):
     train, test = pictures(0, (40, 36), blur=1), moved(pictures(1, (40, 36), blur=1), *first)
     pipeline = Pipeline(None, train, LABELS)
     assert rate(pipeline, test) >= 0.95
-    monkeypatch.setattr(scoring, "_posed", lambda *arguments: None)
+    monkeypatch.setattr(scoring, "_in_best_poses", lambda *arguments: None)
     assert rate(pipeline, test) < 0.85
 
 
@@ -115,7 +117,7 @@ def test_fine_detail_serves_classes_of_one_image(count):
 
 def test_copies_of_a_training_image_do_not_pass_for_alignment():
     copies = np.tile(pictures(0, (32, 32))[:20], (3, 1, 1))
-    assert not Textures.learn(Pipeline(None, copies, LABELS).train).decisive
+    assert not Detail.learn(Pipeline(None, copies, LABELS).train).decides
 
 
 def test_the_training_images_say_whether_a_mirror_image_is_the_same_thing():
@@ -152,12 +154,11 @@ def test_trust_is_in_the_given_frame_and_the_registered_image_in_the_training_im
     hidden = np.zeros(clean.shape, bool)
     hidden[:, 8:24, 8:24] = True
     test = np.where(hidden, 1, np.roll(clean, (4, 4), axis=(1, 2)))
-    pipeline = Pipeline(None, pictures(0, (48, 48), blur=2), LABELS)
+    pipeline = Pipeline(None, pictures(0, (48, 48), blur=2), LABELS, classifier="robust")
     _, trust = explain(pipeline, test)
     assert trust[:, 20:23, 10:22].mean() < 0.2  # Registration takes the occluder away from here.
     assert trust[:, 28:44, 28:44].mean() > 0.8
-    ((_, batch),) = pipeline.batches(test)
-    errors = np.abs(registered(batch, pipeline.train) - clean)[:, 24:40, 24:40]
+    errors = np.abs(pipeline.as_matched(pipeline.batch(test)) - clean)[:, 24:40, 24:40]
     assert np.median(errors.mean(axis=(1, 2))) < 0.02
 
 
@@ -166,18 +167,27 @@ def test_a_match_does_not_depend_on_the_other_images():
     test = np.concatenate(
         [clean, moved(clean), covered(clean, square=0.6), covered(clean, pixels=0.7, fill="noise")]
     )
-    together = pipeline.costs(test, distances()["robust"])
-    alone = [pipeline.costs(image[None], distances()["robust"])[0] for image in test]
+    together = pipeline.costs(test, "robust")
+    alone = [pipeline.costs(image[None], "robust")[0] for image in test]
     np.testing.assert_array_equal(alone, together)
 
 
-def test_training_images_are_read_where_they_lie():
-    rows = np.arange(20, 60)
-    test = covered(textured(1), pixels=0.3, fill="noise")
-    in_place = Pipeline(None, Selection(textured(0)[..., None], rows), LABELS[rows])
-    gathered = Pipeline(None, textured(0)[rows], LABELS[rows])
+def test_a_large_training_set_is_never_copied_whole():
+    sizes = []
+
+    class Watched(Selection):
+        def __getitem__(self, which):
+            images = super().__getitem__(which)
+            sizes.append(len(images))
+            return images
+
+    images = np.concatenate([textured(seed, (24, 20)) for seed in range(10)])
+    rows, labels = np.arange(20, 600), np.tile(LABELS, 10)
+    test = covered(textured(10, (24, 20))[:8], pixels=0.3, fill="noise")
+    in_place = Pipeline(None, Watched(images[..., None], rows), labels[rows])
+    gathered = Pipeline(None, images[rows], labels[rows])
     np.testing.assert_array_equal(match(in_place, test), match(gathered, test))
-    assert "images" not in vars(in_place.train)
+    assert 0 < max(sizes) < len(rows)
 
 
 @pytest.mark.parametrize("lit_training", [False, True])
@@ -300,11 +310,23 @@ def test_occluded_validation_images_do_nearly_as_well_as_clean_ones(name, data_d
         assert correct(covered(clean, fill=fill), "robust") >= baseline - 0.07, fill
 
 
-def test_recognises_the_first_ten_people_of_extended_yale_b(data_dir):
+@pytest.fixture(scope="module")
+def ten_people(data_dir):
     if not (data_dir / "CroppedYale.zip").exists():
         pytest.skip("put CroppedYale.zip in STUDY_DATA")
     data = yale(data_dir)
-    train, tests = record.first_ten(data)
+    return data, *only(data, 10)
+
+
+def test_moved_training_faces_are_recognised_in_harsh_light(ten_people):
+    data, train, tests = ten_people
+    train, test = train[::2], tests["subset5"][::3]
+    pipeline = Pipeline(None, covered(data.images[train], **HALF_AS_FAR), data.labels[train])
+    assert np.mean(match(pipeline, data.images[test]).label == data.labels[test]) >= 0.97
+
+
+def test_recognises_the_first_ten_people_of_extended_yale_b(ten_people):
+    data, train, tests = ten_people
     pipeline = Pipeline(None, data.images[train], data.labels[train])
     for name, condition, least in [
         ("subset5", {"square": 0.3, "fill": "texture"}, 0.96),
@@ -327,5 +349,5 @@ def test_the_search_for_a_pose_costs_nothing_among_speckled_training_images(data
         return np.sum(match(pipeline, images[held_out]).label == data.labels[held_out])
 
     searched = right()
-    monkeypatch.setattr(scoring, "_posed", lambda *arguments: None)
+    monkeypatch.setattr(scoring, "_in_best_poses", lambda *arguments: None)
     assert searched >= right() - 1

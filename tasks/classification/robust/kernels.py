@@ -1,10 +1,11 @@
-"""The inner loops of elastic matching."""
+"""The inner loops of the comparison of patches."""
 
 import numpy as np
 
 from tasks.jit import kernel
 
-_SHIFT_COST = 0.02  # For each squared pixel that a patch moves.
+_PATCH_SIDE = 3  # The sums below are written out for this side.
+_SHIFT_COST = 0.02  # For each squared pixel that a patch moves. Free moves blur similar classes.
 _GREY_BOUND = 0.2  # The most that grey levels add, so that new lighting cannot pass for occlusion.
 
 
@@ -14,19 +15,23 @@ def mismatch(
 ) -> np.ndarray:
     """Return how much each 3 by 3 patch of each probe differs from its `chosen` templates.
 
-    That is the mean squared difference of features, where the template's patch may move by a
+    That is the mean squared difference of the features, where the template's patch may move by a
     pixel, as in an image distortion model. The whole template is first moved down and across by
     its `offsets`, for which `templates` have a margin. The result is probes by chosen by pixels.
-    Pictures are read as flat runs, margins and all, so that every loop is one long vector.
+
+    Images are read as flat runs, margins and all, so that each loop is one long vector operation.
     """
     count, channels, height, width = probes.shape
     stride = templates.shape[3]
     margin, run = (stride - width) // 2, (height - 1) * stride + width
     result = np.empty((count, chosen.shape[1], height * width), np.float32)
-    probe, inside = np.zeros((channels, run), np.float32), np.zeros(run, np.float32)
-    squares = np.zeros(run + 2 * stride + 2, np.float32)
-    column, least = np.empty(run + 2, np.float32), np.empty(run, np.float32)
+    probe = np.zeros((channels, run), np.float32)
+    inside = np.zeros(run, np.float32)  # 1 in the image, and 0 in the margins between its rows.
+    squares = np.zeros(run + 2 * stride + 2, np.float32)  # With a border of zeros.
+    column = np.empty(run + 2, np.float32)  # The sums of three squares above each other.
+    least = np.empty(run, np.float32)  # Each patch's mismatch at its best shift so far.
     row, second, third = squares[stride + 1 :], squares[stride:], squares[2 * stride :]
+    per_pixel = np.float32(1 / _PATCH_SIDE**2)
     a0, a1, a2 = probe[0], probe[1], probe[2]
     for n in range(count):
         for y in range(height):
@@ -38,8 +43,8 @@ def mismatch(
             template = templates[chosen[n, k]].reshape(channels, -1)
             b0, b1, b2 = template[0], template[1], template[2]
             least[:] = np.inf
-            for shift in range(9):
-                dy, dx = shift // 3 - 1, shift % 3 - 1
+            for shift in range(_PATCH_SIDE**2):
+                dy, dx = shift // _PATCH_SIDE - 1, shift % _PATCH_SIDE - 1
                 top, left = margin + dy - offsets[n, k, 0], margin + dx - offsets[n, k, 1]
                 start = np.uint64(top * stride + left)
                 for i in range(run):
@@ -50,7 +55,7 @@ def mismatch(
                     column[i] = squares[i] + second[i] + third[i]
                 cost = np.float32(_SHIFT_COST * (dy * dy + dx * dx))
                 for i in range(run):
-                    mean = (column[i] + column[i + 1] + column[i + 2]) * np.float32(1 / 9)
+                    mean = (column[i] + column[i + 1] + column[i + 2]) * per_pixel
                     least[i] = min(least[i], mean + cost)
             errors = result[n, k]
             for y in range(height):
