@@ -11,12 +11,12 @@ one part, and each function here does the plain NumPy operation.
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,9 +30,12 @@ _LEAST_WORK = 2**23  # Multiplications in a part. Less work would not pay for wa
 
 Result = TypeVar("Result")
 
-# Inside `threaded`, this holds a function that returns the threads, or None if only one is allowed.
-# The threads do not inherit it, so a part is never cut again.
-_POOL: ContextVar[Callable[[], ThreadPoolExecutor | None] | None] = ContextVar("pool", default=None)
+Helpers: TypeAlias = ThreadPoolExecutor | None
+"""The threads that work beside the calling one, or None if it works alone."""
+
+# Inside `threaded`, this holds a function that returns the helpers that are allowed right now.
+# Helpers do not inherit it, so a part is never cut again.
+_HELPERS: ContextVar[Callable[[], Helpers] | None] = ContextVar("helpers", default=None)
 _BLAS_LOCK = threading.Lock()
 
 
@@ -43,7 +46,7 @@ def is_large(pixels: int, images: int) -> bool:
 
 def is_threaded() -> bool:
     """Return whether work is being cut into parts, be it for one thread or for many."""
-    return _POOL.get() is not None
+    return _HELPERS.get() is not None
 
 
 @contextmanager
@@ -66,13 +69,14 @@ def threaded(shape: tuple[int, int]) -> Iterator[None]:
                 stack.enter_context(turn.pop_all())
 
         @cache
-        def pool(count: int) -> ThreadPoolExecutor | None:
-            if count <= 1:
+        def helpers(count: int) -> Helpers:
+            if count < 1:
                 return None
             # MKL has a limit for each thread, so each new thread sets its own.
             return stack.enter_context(ThreadPoolExecutor(count, "fit", initializer=limit_blas))
 
-        stack.callback(_POOL.reset, _POOL.set(lambda: pool(allowed())))
+        token = _HELPERS.set(lambda: helpers(allowed() - 1))
+        stack.callback(_HELPERS.reset, token)
         yield
 
 
@@ -99,19 +103,34 @@ def parts(length: int, work: float, longest: int | None = None) -> list[slice]:
 
 
 def each(compute: Callable[[slice], Result], slices: Sequence[slice]) -> Iterator[Result]:
-    """Yield ``compute(part)`` for each part in order, while threads compute the later ones."""
-    current_pool = _POOL.get()
-    pool = current_pool() if current_pool and len(slices) > 1 else None
-    if pool is not None:
-        yield from pool.map(compute, slices)
+    """Yield ``compute(part)`` for each part in order, while other threads compute later ones."""
+    current_helpers = _HELPERS.get()
+    helpers = current_helpers() if current_helpers and len(slices) > 1 else None
+    if helpers is None:
+        yield from (_uncut(compute, part) for part in slices)
         return
-    for part in slices:
-        token = _POOL.set(None)  # As in a thread of the pool, so that the rounding is the same.
-        try:
-            result = compute(part)
-        finally:
-            _POOL.reset(token)
-        yield result
+    futures = {number: helpers.submit(compute, part) for number, part in enumerate(slices)}
+    untried = iter(range(len(slices)))
+    try:
+        for number in range(len(slices)):
+            # Rather than wait for this part, take over the next one that no helper has begun.
+            while not futures[number].done() and (other := next(untried, None)) is not None:
+                if other in futures and futures[other].cancel():
+                    futures[other] = Future()
+                    futures[other].set_result(_uncut(compute, slices[other]))
+            yield futures.pop(number).result()
+    finally:  # After an error or Ctrl-C, the remaining parts are not worth waiting for.
+        for future in futures.values():
+            future.cancel()
+
+
+def _uncut(compute: Callable[[slice], Result], part: slice) -> Result:
+    """Compute a part in the calling thread, exactly as a helper would."""
+    token = _HELPERS.set(None)
+    try:
+        return compute(part)
+    finally:
+        _HELPERS.reset(token)
 
 
 def run(compute: Callable[[slice], object], slices: Sequence[slice]) -> None:
