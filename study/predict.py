@@ -54,6 +54,7 @@ def main(
     """
     from tasks.models.model import Model
     from tasks.models.repair_files import KINDS, RepairFolder
+    from tasks.models.weighing import describe_rejection
 
     model, status = Model.load(model_path, plugins), 0
     with ExitStack() as stack:
@@ -71,6 +72,8 @@ def main(
                 written = map(str, repairs.paths(index)) if repairs else ()
                 _write_row(files[index].name, *_cells(found), *written)
         sys.stdout.flush()
+    if reject:
+        click.echo(describe_rejection(model.calibration), err=True)
     return status
 
 

@@ -6,6 +6,7 @@ be reused. The identities follow the pipeline's list of steps, and so none can b
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 
 from study.config.loading import Config
@@ -24,7 +25,14 @@ from tasks.pipeline.steps import FITTED_STEPS, PREPARATIONS, STEPS, PipelineStep
 from tasks.trial import identity
 from tasks.trial.identity import digest
 from tasks.trial.samples import TRAINING_STREAM
-from tasks.trial.steps import FitStep, ScoreStep, Trial, named_steps, sees_labels
+from tasks.trial.steps import (
+    DECLINED_PROJECTION,
+    FitStep,
+    ScoreStep,
+    Trial,
+    named_steps,
+    sees_labels,
+)
 
 FRESH_START = 2**32
 """Added to the seed of a refit that must not repeat its search. No config's seed is so large."""
@@ -50,7 +58,6 @@ class Design:
         measures = [known[name] for name in config.measures if name != names.HOLDOUT]
         self.clustered = any(measure.clusters for measure in measures)
         self._code = cache(lambda kind, name: identity.of_method(kind, name, config.plugins))
-        self._learns = cache(self._step_learns)
         self._measures = {measure.name: self._code("measure", measure.name) for measure in measures}
         self.splits = Splits(config, datasets, self.measures_fit)
         self._check_objective()
@@ -170,13 +177,14 @@ class Design:
                 pipeline, prepared = pipelines[reads_fit], digest(images, preparations[reads_fit])
                 id = digest(pipeline, images, method, condition == names.TRAIN)
                 yield ScoreStep(id, pipeline, prepared, reads_fit, side, condition, step, sample)
+        if catalogue.find("projection", point["projection"], self.config.plugins).repairs:
+            id, step = digest(pipelines[True], DECLINED_PROJECTION), Step(DECLINED_PROJECTION)
+            one_image = replace(fit.sample, indices=fit.sample.indices[:1])
+            yield ScoreStep(id, pipelines[True], id, True, "", names.TRAIN, step, one_image)
 
     def _any_learns(self, steps: Iterable[type[PipelineStep]], point: Point) -> bool:
         """Return whether any of these steps depends on the training images, at this point."""
-        return any(self._learns(step, point.get(step.name, step.default)) for step in steps)
-
-    def _step_learns(self, step: type[PipelineStep], method: str | bool) -> bool:
-        return step({step.name: method}, plugins=self.config.plugins).learns
+        return any(step(point, plugins=self.config.plugins).learns for step in steps)
 
     def _holds_out(self, point: Point) -> bool:
         return names.HOLDOUT in self.config.measures and self._can_mask(point["algorithm"])

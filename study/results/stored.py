@@ -24,7 +24,7 @@ from tasks.pipeline import Pipeline
 from tasks.pipeline.steps import PREPARATIONS, Classify, Factorize, State, factors_of
 from tasks.trial import artifacts
 from tasks.trial.artifacts import Details, Labelled
-from tasks.trial.samples import TEST_STREAM, TRAINING_STREAM, Sample, Training
+from tasks.trial.samples import TEST_STREAM, TRAINING_STREAM, Sample, Training, with_mask
 from tasks.trial.steps import named_steps, prepared_without
 
 
@@ -223,8 +223,8 @@ class StoredTrial:
         if whole_gallery:  # No rates: they were measured on images that are now in the gallery.
             others = np.setdiff1d(np.arange(len(dataset.labels)), rows)
             if len(others):
-                pipeline = pipeline.replace(H=None)
-                pipeline = pipeline.add(dataset.images[others], dataset.labels[others])
+                images = with_mask(dataset.images[others], dataset, others)
+                pipeline = pipeline.replace(H=None).add(images, dataset.labels[others])
             rows = np.concatenate([rows, others])
         else:
             own = {metric.name for metric in self.launch.metrics() if metric.distance == distance}
@@ -255,7 +255,8 @@ class StoredTrial:
         """Return each training image's cluster, and the class that best stands for that cluster."""
         from scipy.optimize import linear_sum_assignment  # It is slow to import.
 
-        found = [s for s in self.details.scores if s.condition == names.TRAIN]
+        wanted = names.TRAIN, names.CLUSTERS
+        found = [s for s in self.details.scores if (s.condition, s.distance) == wanted]
         if not found:
             raise InputError(
                 "this trial tested no image and clustered none, so it has no predictions; "

@@ -105,7 +105,8 @@ class Batch:
 
         if (poses == UNMOVED).all():
             return self
-        pixels, hidden = Selection(warp_each(self.pixels[:], poses)), self.hidden
+        # With labels, the border that a move uncovers is filled in from the image's classmates.
+        pixels, hidden = Selection(warp_each(self.pixels[:], poses, self.labels)), self.hidden
         if hidden is not None:
             hidden = warp_each(hidden.astype(np.float32), poses) > 0
         return replace(self, pixels=pixels, hidden=hidden, poses=poses, unaligned=replace(self))

@@ -521,8 +521,8 @@ class Model:
         predictions = []
         for label, index, distance, confidence in zip(*matches, confidences, strict=True):
             name = UNKNOWN if reject and confidence < THRESHOLD else self.classes[label]
-            match = (float(distance), self.names[index]) if index >= 0 else (None, None)
-            predictions.append(Prediction(name, *match, float(confidence)))
+            distance, match = (float(distance), self.names[index]) if index >= 0 else (None, None)
+            predictions.append(Prediction(name, distance, match, float(confidence)))
         return predictions
 
     def _calibrated(self, reject: bool) -> Pipeline:

@@ -104,10 +104,5 @@ def repair(pipeline: Pipeline, test: Batch) -> tuple[np.ndarray, np.ndarray]:
     return repaired[..., 0] if repaired.shape[3] == 1 else repaired, 1 - trust
 
 
-def explain(pipeline: Pipeline, images: np.ndarray) -> tuple[Matches, np.ndarray]:
-    """Return the matches of `robust`, and its trust in each pixel, from 0 (discounted) to 1."""
-    return pipeline.match(images, "robust"), pipeline.trust(pipeline.batch(images), "robust")
-
-
 def _likeness(train: Batch) -> confidence.Likeness:
     return confidence.Likeness(train.images, np.asarray(train.labels))

@@ -138,6 +138,7 @@ class Pipeline:
             train = step.transform_training(train)
 
         factors = steps[Factorize.name].state or {}
+        chosen: dict[str, Any] = {s.name: steps[s.name].given for s in PREDICTING_STEPS}
         pipeline = cls(
             factors.get("W"),
             train.pixels,
@@ -146,7 +147,7 @@ class Pipeline:
             extracted=None if train.feature_method.pictorial else train.features[:],
             seed=seed,
             plugins=plugins,
-            **{s.name: methods[s.name] for s in PREDICTING_STEPS if s.name in methods},
+            **chosen,
         )
         pipeline.steps = steps
         pipeline.train = replace(train, hidden=None, unrepaired=None)

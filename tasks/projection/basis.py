@@ -85,6 +85,11 @@ class Basis:
         repaired, trust = self._restorer.restore(Y, hidden.reshape(as_rows), robust=robust)
         return repaired.reshape(images.shape), trust.reshape(images.shape)
 
+    @property
+    def declined(self) -> bool:
+        """Whether the robust projection looks for no damage, as these images all look like it."""
+        return self.projection.repairs and self.W is not None and self._restorer.declined
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Return the reconstruction Wh for each row h."""
         return codes if self.W is None else product(codes, self.W.T)

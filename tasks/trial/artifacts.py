@@ -130,8 +130,8 @@ def unpack_states(files: Mapping[str, bytes]) -> dict[str, State]:
 
 def unpack_fit(files: Mapping[str, bytes]) -> Fit:
     """Return W, H and the trust. A fit of raw pixels has none of them."""
-    factors: Mapping[str, Any] = unpack_states(files)[Factorize.name]
-    return Fit(**{"W": None, "H": None, **factors})
+    factors: Any = unpack_states(files)[Factorize.name]
+    return Fit(factors.get("W"), factors.get("H"), trust=factors.get("trust"))
 
 
 def pack_plugins(plugins: Iterable[Plugin]) -> dict[str, bytes]:

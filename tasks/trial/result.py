@@ -14,7 +14,7 @@ from tasks.errors import InputError
 from tasks.methods import catalogue
 from tasks.trial import artifacts
 from tasks.trial.artifacts import Details, FitSummary, Labelled, Score
-from tasks.trial.steps import Trial
+from tasks.trial.steps import DECLINED_PROJECTION, Trial
 
 
 class Failure(NamedTuple):
@@ -81,6 +81,9 @@ def _measure(
         for side in names.sides(trial.stage):
             metrics[names.Metric(side, names.HOLDOUT, names.TRAIN, names.FIT).name] = error
     for step in trial.scores:
+        if step.distance == DECLINED_PROJECTION:
+            metrics |= {DECLINED_PROJECTION: 1.0} if scores[step.id].label.any() else {}
+            continue
         truth, labels = dataset.labels[step.sample.order], scores[step.id].label
         clustered, values = step.distance == names.CLUSTERS, {}
         if not clustered:

@@ -116,6 +116,14 @@ class Sample:
         return occlude(images, self.damage, (*self.stream, run, 0, _DAMAGE), plugins)
 
 
+def with_mask(images: np.ndarray, dataset: Dataset, indices: np.ndarray) -> np.ndarray:
+    """Return the dataset's images at these indices as a masked array, if the user masked any."""
+    if dataset.hidden is None:
+        return images
+    hidden = np.broadcast_to(dataset.hidden[indices][..., None], images.shape)
+    return np.ma.masked_array(images, hidden)
+
+
 def hide_labels(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
     """Return the labels with -1 in place of all but a `share` of each class.
 

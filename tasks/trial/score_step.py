@@ -15,8 +15,8 @@ from tasks.pipeline import Pipeline
 from tasks.pipeline.steps import PREPARATIONS, STEPS, Classify, Extract, Factorize
 from tasks.trial import artifacts
 from tasks.trial.artifacts import Score
-from tasks.trial.samples import Block
-from tasks.trial.steps import Memo, Part, ScoreStep, Trial
+from tasks.trial.samples import Block, with_mask
+from tasks.trial.steps import DECLINED_PROJECTION, Memo, Part, ScoreStep, Trial
 
 
 class Scorer:
@@ -52,6 +52,8 @@ class Scorer:
     def compute(self, part: Part) -> Score:
         """Return the labels of one part."""
         score, block = part
+        if score.distance == DECLINED_PROJECTION:
+            return Score(np.array([self._pipeline.train.basis.declined], int), np.array([-1]))
         if block is None:
             return self._cluster(score)
         pipeline = self._pipeline
@@ -110,8 +112,5 @@ class Scorer:
         if self._last_run is None or self._last_run[0] != key:
             painted = sample.shown(dataset, self._trial.plugins, block.run, block.repeat)
             self._last_run = key, painted
-        images = self._last_run[1][block.rows]
-        if dataset.hidden is None:
-            return images
-        hidden = dataset.hidden[sample.runs(dataset)[block.run][block.rows]]
-        return np.ma.masked_array(images, np.broadcast_to(hidden[..., None], images.shape))
+        indices = sample.runs(dataset)[block.run][block.rows]
+        return with_mask(self._last_run[1][block.rows], dataset, indices)

@@ -20,6 +20,13 @@ from tasks.trial.samples import Block, Sample, hide_labels
 
 _MEMO_BYTES = 2**28  # 256 MB for each worker.
 
+DECLINED_PROJECTION = "declined/projection"
+"""The name of a score that labels no image. Its one "label" says whether the projection declined.
+
+That depends on the fit but is no part of it, since several projections share one fit. So it is
+computed, cached and stored as a score is.
+"""
+
 Kept = TypeVar("Kept", Batch, Selection, Mapping)
 
 
@@ -77,7 +84,7 @@ class ScoreStep:
 
     def parts(self, dataset: Dataset) -> list["Part"]:
         """Return the parts that it is computed in. They don't depend on the number of workers."""
-        if self.distance == names.CLUSTERS:
+        if self.distance in (names.CLUSTERS, DECLINED_PROJECTION):
             return [Part(self, None)]
         return [Part(self, block) for block in self.sample.blocks(dataset)]
 

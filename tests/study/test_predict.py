@@ -89,7 +89,8 @@ def test_the_test_images_get_exactly_the_trials_labels(photos, monkeypatch):
 def test_reject_changes_only_the_labels_of_the_doubtful(photos):
     Image.new("L", (20, 24), "gray").save("blank.png")
     _, plain = predict("model.npz", "photos", "blank.png")
-    _, rows = predict("model.npz", "photos", "blank.png", "--reject")
+    result, rows = predict("model.npz", "photos", "blank.png", "--reject")
+    assert f"{Model.load('model.npz').calibration.admitted:.0%} of the images" in result.stderr
     doubtful = [float(row["confidence"]) < 0.5 for row in plain]
     assert (doubtful[-1], all(doubtful)) == (True, False)
     changed = [{"label": "unknown"} if doubt else {} for doubt in doubtful]

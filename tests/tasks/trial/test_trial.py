@@ -211,13 +211,14 @@ def test_a_search_by_validation_images_refits_as_the_grid_would():
         ({"align": True}, 8, ["declined/align"]),
         ({"align": True}, 16, []),
         ({"loss": "robust"}, 8, ["declined/loss"]),
+        ({"projection": "robust"}, 8, ["declined/projection"]),
     ],
 )
 def test_a_step_that_declined_says_so(changes, side, declined):
     images = DIGITS.images[:300].repeat(side // 8, axis=1).repeat(side // 8, axis=2)
     data = replace(DIGITS, images=images, labels=DIGITS.labels[:300])
     given = trial(data=data, algorithm="nmf", r=4, **changes)
-    metrics = Worker(()).compute(Task(given, True, ()), data).summary.metrics
+    metrics = run(given, data).metrics
     assert [name for name in metrics if name.startswith("declined/") and metrics[name]] == declined
 
 
