@@ -24,6 +24,8 @@ PROBLEM_AXES = ("train_occlusion", "classes", "labelled")
 DECLINED = {
     "align": "Alignment was skipped, because the images are too small for it.",
     "loss": "The robust loss marked no pixel as damaged, so the fit is that of the squared loss.",
+    "projection": "The robust projection repaired no pixel, because on images like these it can't "
+    "tell damage from content.",
 }
 """What it means when a trial has the metric `declined/STEP`: that step declined to run."""
 USUAL = {

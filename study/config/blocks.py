@@ -158,6 +158,8 @@ def _options(
     known = catalogue.of_kind(kind, plugins)
     wanted = str(names.USUAL[kind]) if given.get(kind) is None else given[kind]
     wanted = [entry or "" for entry in axes.entries(kind, wanted)]
+    for entry in wanted:
+        catalogue.check_declared(kind, entry, plugins)
     options = []
     for value in axes.values(kind, Choice(tuple(known)), wanted):
         words = value.choose if isinstance(value, Choose) else [value]

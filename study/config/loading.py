@@ -164,6 +164,8 @@ def _check_compare(config: Config) -> None:
 
 
 def _distances(settings: Settings, plugins: tuple[Plugin, ...]) -> tuple[str, ...]:
+    for name in *settings.distances, *settings.classifiers:
+        catalogue.check_declared("distance", name, plugins)
     chosen = []
     if settings.distances or not settings.classifiers:
         chosen += axes.pick("distance", list(settings.distances), catalogue.recognisers(plugins))

@@ -44,6 +44,8 @@ def read_objective(
         Whether every dataset has test images. If not, the default objective is the first measure
         of the fit itself, such as the NMI of its codes.
     """
+    for name in settings.measures:
+        catalogue.check_declared("measure", name, plugins)
     known = catalogue.measures(plugins)
     scored = {names.RATE: distances} | {
         name: [names.CLUSTERS] if measure.clusters else distances for name, measure in known.items()

@@ -24,6 +24,10 @@ def hard(residuals, limit): return np.abs(residuals) < limit
 
 @algorithm("guided")
 def guided(V, r, rng, labels): return Fit(rng.random((len(V), r)), rng.random((r, V.shape[1])))
+
+def never_called():
+    @algorithm("inner")
+    def inner(V, r, rng): ...
 """
 
 
@@ -84,6 +88,11 @@ def test_a_study_that_chooses_refits_the_best_choice_and_resumes(tmp_path):
     assert best[["r", "projection"]].values.tolist() == [[12, chosen["projection"]]]
     again = study.run(config, out=tmp_path, workers=0, quiet=True)
     assert again.table["run_id"].tolist() == results.table["run_id"].tolist()
+
+
+def test_an_algorithm_that_is_declared_inside_a_function_gets_a_hint(plugin):
+    with pytest.raises(InputError, match="declare it at the top level"):
+        load({"plugins": plugin, "algorithm": "inner"})
 
 
 def test_the_rank_follows_the_number_of_classes():
