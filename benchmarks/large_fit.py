@@ -13,11 +13,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.solver_rates import yale
 from tasks import Fit, InputError, factorize
 from tasks.factorization import devices, problem
 from tasks.factorization.sparseness import sparseness
 from tasks.system import cores, use_threads
+from tests.yale import yale
 
 RANK = 200
 SHIFT = 3  # Pixels. What a shift uncovers is black.

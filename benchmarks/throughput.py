@@ -1,4 +1,4 @@
-"""Time the Python interface: each method, reading photos, and what more threads would buy."""
+"""Time the Python interface: each method, reading photos, and small fits on many threads."""
 
 import tempfile
 from functools import partial
@@ -10,11 +10,11 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import seconds
-from study.execution.pool import cores
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
 from tasks.methods import catalogue
 from tasks.pipeline import Pipeline
+from tasks.system import cores
 from tests.cases import matrix
 
 R = 100
@@ -58,7 +58,7 @@ def photos(repeats: int, count: int = 100) -> dict[str, float]:
 
 
 def threads(data_dir: Path | None, repeats: int) -> dict[str, float]:
-    """How much sooner 50 sweeps end with every core than with one."""
+    """How much sooner 50 sweeps of a small fit end if BLAS has every core than if it has one."""
     gains = {}
     for name in ("orl", "usps"):
         for r in (50, 250):

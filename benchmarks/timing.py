@@ -1,4 +1,4 @@
-"""The one way in which calls are timed."""
+"""Time a call."""
 
 import statistics
 import timeit

@@ -131,7 +131,7 @@ def test_robust_sees_through_outliers_in_any_matrix(shape, size):
 
 
 @pytest.mark.parametrize("kind", ["noisy", "counts", "uneven", "exact"])
-def test_robust_costs_a_sound_matrix_little(kind):
+def test_robust_costs_an_undamaged_matrix_little(kind):
     V, _, rng = low_rank(6)
     V = {
         "noisy": np.abs(V + rng.normal(0, 0.05, V.shape)),
