@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
-from dashboards.statistics import friedman, over_seeds, paired, rate_interval
+from study.results.statistics import friedman, over_seeds, paired, rate_interval
 
 SEEDS = (1, 2, 3, 5, 10)
 IMAGES, TESTED = 375, 150

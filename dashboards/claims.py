@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dashboards.statistics import Estimate, over_images, over_seeds, rate_interval
+from study.results.statistics import Estimate, over_images, over_seeds, rate_interval
 
 DATASETS = ("orl", "usps", "cbcl")
 LEVELS = (0.1, 0.5, 0.9)

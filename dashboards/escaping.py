@@ -3,8 +3,10 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
+_STEM_LENGTH, _HASH_LENGTH = 40, 8
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 _LATEX = {
@@ -16,6 +18,7 @@ _LATEX = {
     "–": r"\textendash{}", "—": r"\textemdash{}", "…": r"\ldots{}", "’": "'",
     "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≤": r"$\leq$", "≥": r"$\geq$", "‖": r"$\|$",
     "σ": r"$\sigma$", "χ": r"$\chi$", "²": "$^2$",
+    "↑": r"$\uparrow$", "↓": r"$\downarrow$", "†": r"$\dagger$",
     "ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}",
     "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}",
 }  # fmt: skip
@@ -75,10 +78,18 @@ def _latex_character(char: str) -> str:
     return rf"{{\ifdefined\Umathcode {char}\else{code_point(char)}\fi}}"
 
 
-def file_stem(name: str) -> str:
-    """Return a short, portable part of a file name. Different names give different ones."""
-    safe = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:40]
-    if safe == name:
-        return safe
-    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
-    return f"{safe}-{digest}".lstrip("-")
+def file_stem(name: str, among: Iterable[str] = ()) -> str:
+    """Return a short, portable part of a file name.
+
+    It ends in a hash only if another of the names that it is `among` would get the same stem.
+    """
+    stem = _portable(name)
+    if stem == name or all(other == name or _portable(other) != stem for other in among):
+        return stem
+    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()
+    return f"{stem}-{digest[:_HASH_LENGTH]}"
+
+
+def _portable(name: str) -> str:
+    """Keep what every file system takes. Some ignore case, so it is all in lower case."""
+    return re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:_STEM_LENGTH] or "unnamed"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from math import inf
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from dashboards.curves import BANDS, curve
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Look, Looks, Plot, Series
 from dashboards.page import Section
-from dashboards.problems import Problem, notes, occlusion, title
+from dashboards.problems import DAMAGE, Problem, notes, occlusion, title
 from dashboards.record import add_samples
 from dashboards.tables import Table
 from study.results.results import Results
@@ -26,6 +27,7 @@ from tasks.conditions.conditions import Occlusion
 PROTOCOLS = {"orl": ((58, 46), 222), "usps": ((16, 16), 2000), "cbcl": ((19, 19), 1620)}
 """Each database's height and width in the paper, and its number of training images."""
 
+_PLAIN = {DAMAGE: names.CLEAN}
 _MAX_VARIANTS = 4
 _VARIED = ("algorithm", "r", "s_w", "s_h")
 _AXES = np.kron(np.eye(3), [0, 1, 0])  # a line that runs out and back along each of three axes
@@ -57,7 +59,8 @@ def variants(results: Results) -> dict[str, list[Record]]:
         second = algorithm in ALGORITHMS and s_w in LEVELS and s_h is None
         usual = all(axes.get(a, v) == v for a, v in names.USUAL.items() if a != "solver")
         theirs = (tuple(facts.shape), facts.train) == PROTOCOLS.get(name) and facts.test
-        if (first or second) and usual and theirs:
+        whole = axes.keys().isdisjoint({"classes", "labelled"})
+        if (first or second) and usual and theirs and whole:
             others = {axis: value for axis, value in axes.items() if axis not in _VARIED}
             found.setdefault(names.describe(others), []).append(record)
     # What all the trials share tells no variant from another.
@@ -77,7 +80,7 @@ def _occluded(results: Results) -> str | None:
 def _points(problems: Sequence[Problem], records: list[Record]) -> dict[str, claims.Points]:
     """Return the rates of one variant's trials, by dataset, on the paper's own conditions."""
     conditions = {"clean": names.CLEAN, "occluded": _occluded(problems[0].results) or ""}
-    by_name = {problem.dataset: problem for problem in problems if problem.damage == names.CLEAN}
+    by_name = {problem.dataset: problem for problem in problems if problem.axes == _PLAIN}
     found: dict[str, claims.Points] = {}
     for record, (role, condition) in product(records, conditions.items()):
         axes, problem = record.axes, by_name[record.axes["dataset"]]
@@ -85,21 +88,23 @@ def _points(problems: Sequence[Problem], records: list[Record]) -> dict[str, cla
             name = names.Metric(names.TEST, names.RATE, condition, distance).name
             if name in record.metrics:
                 setting = axes["algorithm"], axes["s_w"], axes.get("s_h"), axes["r"]
-                correct = partial(_correct, problem, record.id, condition, distance)
+                correct = partial(_correct, problem, record, condition, distance)
                 own = found.setdefault(problem.dataset, {})
                 by_seed = own.setdefault(Point(*setting, role, distance), {})
                 by_seed[axes["seed"]] = Rate(record.metrics[name], correct)
     return found
 
 
-def _correct(problem: Problem, trial: str, condition: str, distance: str) -> np.ndarray:
-    return problem.answers(trial, condition, distance)[1]
+def _correct(problem: Problem, record: Record, condition: str, distance: str) -> np.ndarray:
+    return problem.results.judge.evidence.answers(record, condition, distance).right
 
 
 def verdicts(problems: Sequence[Problem]) -> Section:
     """Tabulate the nine claims and all their checks, for each solver."""
     section, results = Section("The paper's claims", _RULE), problems[0].results
-    if not (found := section.first(variants(results).items(), _MAX_VARIANTS, "variants")):
+    if not (
+        found := section.first(variants(results).items(), _MAX_VARIANTS, "variants", itemgetter(0))
+    ):
         remark = "No finished trial repeats the paper's settings on its data, so none is judged."
         return Section(section.title, missing=[remark])
     if not _occluded(results):
@@ -155,7 +160,7 @@ def figures(problems: Sequence[Problem], looks: Looks) -> tuple[Section, set[str
             add_samples(section, by_name[dataset], f"figure-{number:02}", f"Figure {number}. ")
     if not (occluded := _occluded(results)):
         return section, set()
-    found = section.first(variants(results).items(), _MAX_VARIANTS // 2, "variants")
+    found = section.first(variants(results).items(), _MAX_VARIANTS // 2, "variants", itemgetter(0))
     points = {variant: _points(problems, records) for variant, records in found}
     by_s_h = [("nmfsc", 0.5, s_h, role) for s_h in LEVELS for role in ("clean", "occluded")]
     by_s_w = [(name, s_w, None, "occluded") for s_w in LEVELS for name in ALGORITHMS]
@@ -175,7 +180,7 @@ def figures(problems: Sequence[Problem], looks: Looks) -> tuple[Section, set[str
         if any(panel.series for panel in panels):
             held = "nmfsc, s_w=0.5" if number < 8 else f"{occluded}, s_h unset"
             where = ", ".join(filter(None, [dataset, held, variant]))
-            name = f"figure-{number:02}" + (f"-{file_stem(variant)}" if variant else "")
+            name = f"figure-{number:02}" + (f"-{file_stem(variant, points)}" if variant else "")
             caption, body = f"Figure {number}. Test rates on {where}.", Grid(panels, 2, legend)
             section.items.append(Figure(name, where, caption, body, by_name[dataset].notes))
     return section, {record.id for _, records in found for record in records}

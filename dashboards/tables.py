@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from math import ceil
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +15,14 @@ from tasks.system import replacing
 
 MAX_ROWS = 400  # on the page and in LaTeX; the CSV file has them all
 
-_FORMATS = {"lead": "+.3f", "p": ".2g", "p (Holm)": ".2g", "p by permutation": ".2g"}
-# These are in characters of \footnotesize text, on a line of 6.5 inches.
-_LINE, _PADDING, _MATRIX, _WORD = 100, 1.5, 52, 13
+_FORMATS = {"lead": "+.3f", "p": ".2g"}
+_SMALLEST_P = 0.001  # that is spelled out; the CSV file has the number
+
+# Widths are in digits of LaTeX's \footnotesize text.
+_LINE = 100  # 6.5 inches
+_PADDING = 1.5  # between two columns
+_LABELS = 40  # what a matrix keeps for its labels, at most, before they are broken
+_WORD = 13  # a longer word in a heading may be broken
 _PAGE_LINES = 42
 _START = r"{\footnotesize\raggedright\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.15}"
 _END = r"\end{tabular}\par\smallskip"
@@ -35,16 +41,26 @@ class Column(NamedTuple):
 class Table:
     """A table of the report.
 
-    Attributes:
-        name: The stem of its files.
-        notes: What must stay with the numbers, by the dataset that it concerns.
-        folded: Whether a screen hides it until it is asked for.
-        labels: Makes it a matrix: so many columns name a row, and the rest are values. A wide
-            matrix is shown in parts, each with the labels.
-        bold: The places of the cells to stress, as (row, column).
-        data: What the CSV file holds, if not `rows`.
-        heading: The columns that are shown as a heading over each run of rows that agree in them.
-        hidden: The columns that only the CSV file has.
+    Attributes
+    ----------
+    name
+        The stem of its files.
+    notes
+        What must stay with the numbers, by the dataset that it concerns.
+    folded
+        Whether a screen hides it until it is asked for.
+    labels
+        Makes it a matrix: so many columns name a row, and the rest are values.
+    bold
+        The places of the cells to stress, as (row, column).
+    data
+        What the CSV file holds, if not `rows`.
+    heading
+        The columns that are shown as a heading over each run of rows that agree in them.
+    hidden
+        The columns that only the CSV file has.
+    remarks
+        Lines that go under the caption.
     """
 
     name: str
@@ -58,10 +74,12 @@ class Table:
     data: pd.DataFrame | None = None
     heading: Sequence[str] = ()
     hidden: Collection[str] = ()
+    remarks: Sequence[str] = ()
 
     def headings(self) -> list[str]:
         """Return the heading that each row is under, or nothing for each."""
-        return [", ".join(row) for row in self.rows[list(self.heading)].to_numpy()[:MAX_ROWS]]
+        places = [list(self.rows).index(name) for name in self.heading]
+        return [", ".join(row) for row in self.rows.iloc[:MAX_ROWS, places].to_numpy()]
 
     def columns(self) -> list[Column]:
         """Return the columns that are shown."""
@@ -69,26 +87,38 @@ class Table:
         for place, (name, values) in enumerate(self.rows.head(MAX_ROWS).items()):
             is_value = self.labels is not None and place >= self.labels
             texts = [text(value, _FORMATS.get(str(name), ".3f")) for value in values]
-            if name not in (*self.heading, *self.hidden) and (is_value or any(texts)):
+            if name == "p" and not is_value:
+                pairs = zip(values, texts, strict=True)
+                texts = [f"< {_SMALLEST_P}" if own and p < _SMALLEST_P else own for p, own in pairs]
+            if is_value or (any(texts) and name not in (*self.heading, *self.hidden)):
                 is_number = is_value or pd.api.types.is_numeric_dtype(values)
                 bold = {row for row, column in self.bold if column == place}
                 found.append(Column(str(name), texts, is_number, bold))
         return found
 
     def parts(self) -> list[list[Column]]:
-        """Return the columns in parts that fit across a sheet of paper."""
+        """Return the columns in parts that fit across a sheet of paper.
+
+        A wide matrix has each deviation on a line below its mean. If that is not enough, it is
+        cut into parts, each with the labels.
+        """
         columns = self.columns()
-        if self.labels is None:
+        if self.labels is None or not (count := self.rows.shape[1] - self.labels):
             return [columns] if columns else []
-        count = self.rows.shape[1] - self.labels
         labels, values = columns[:-count], columns[-count:]
-        widest = max(len(text) for column in values for text in (column.name, *column.texts))
-        shares = np.array_split(range(count), ceil(count / (_MATRIX // min(widest, _WORD))))
+        room = _LINE - min(_LABELS, _width(labels))
+        stacked = [
+            column._replace(texts=[text.replace(" ± ", "\n±") for text in column.texts])
+            for column in values
+        ]
+        if _width(stacked) <= room < _width(values):
+            return [labels + stacked]
+        shares = np.array_split(range(count), min(count, ceil(_width(values) / room)))
         return [labels + [values[place] for place in share] for share in shares]
 
     def footnotes(self) -> list[str]:
         """Return the lines that go under the table."""
-        lines = [f"{dataset}: {note}" for dataset, note in self.notes.items()]
+        lines = [*self.remarks, *(f"{dataset}: {note}" for dataset, note in self.notes.items())]
         if len(self.rows) > MAX_ROWS:
             lines.append(f"The first {MAX_ROWS} of {len(self.rows)} rows; the CSV file has all.")
         return lines
@@ -96,7 +126,7 @@ class Table:
     def csv(self) -> bytes:
         """Return every row, with the notes in a column."""
         rows = (self.rows if self.data is None else self.data).copy()
-        if self.notes and "dataset" in rows:
+        if self.notes and "dataset" in rows and rows["dataset"].isin(self.notes).any():
             rows["note"] = rows["dataset"].map(self.notes)
         elif self.notes:
             rows["note"] = " ".join(f"{name}: {note}" for name, note in self.notes.items())
@@ -172,19 +202,42 @@ def _tabulars(columns: list[Column], headings: list[str]) -> list[str]:
             cell = rf"\raggedright\textit{{{latex(heading, _LINE / 3)}}}"
             lines.append(rf"\multicolumn{{{len(columns)}}}{{{kind}}}{{{cell}}} \tabularnewline")
             used, above = used + ceil(printed_length(heading) / _LINE / 0.8), heading
-        lines.append(row(texts, place))
-        used += height(texts)
+        for line in _stacked_lines(columns, texts):
+            lines.append(row(line, place))
+            used += height(line)
     return [*lines, r"\hline", _END]
+
+
+def _stacked_lines(columns: list[Column], texts: list[str]) -> list[list[str]]:
+    """Return a row as one line, or as two where its deviations stand below their means."""
+    cells = [
+        text.split("\n") if column.is_number else [text]
+        for column, text in zip(columns, texts, strict=True)
+    ]
+    return [list(line) for line in zip_longest(*cells, fillvalue="")]
+
+
+def _longest_cell(column: Column) -> float:
+    lines = "\n".join(column.texts).split("\n") if column.is_number else column.texts
+    return max(map(printed_length, lines), default=0)
+
+
+def _least_width(column: Column) -> float:
+    """Return the width of a column whose heading is broken at its spaces."""
+    word = max(map(printed_length, column.name.split()), default=1)
+    return max(_longest_cell(column), min(word, _WORD))
+
+
+def _width(columns: list[Column]) -> float:
+    return sum(_least_width(column) + _PADDING for column in columns)
 
 
 def _widths(columns: list[Column]) -> list[float]:
     """Share a line among the columns, if they don't fit as they are. The longest give way."""
     room = _LINE - _PADDING * len(columns)
-    longest = np.array([max(map(printed_length, column.texts), default=0) for column in columns])
-    names = [printed_length(column.name) for column in columns]
-    if np.maximum(longest, names).sum() <= 0.9 * room:
+    unbroken = sum(max(_longest_cell(column), printed_length(column.name)) for column in columns)
+    if unbroken <= 0.9 * room:  # The widths are only estimates, so leave a margin.
         return []
-    words = [max(map(printed_length, column.name.split()), default=1) for column in columns]
-    wanted = np.maximum(longest, np.minimum(words, _WORD)) + 0.5
+    wanted = np.array([_least_width(column) + 0.5 for column in columns])
     limit = next(n for n in range(_LINE, 0, -1) if np.minimum(wanted, n).sum() <= room)
     return np.minimum(wanted, limit).tolist()

@@ -22,12 +22,12 @@ def export(
 ) -> None:
     """Write the winner, or the run with `run_id`, and say what it is and how it was chosen."""
     if run_id:
-        trial, distance = run_id, distance or results.usual_distance(run_id)
+        trial, distance = run_id, distance or results.judge.usual_distance(results.stored(run_id))
         reasons = []
     else:
-        results.require_finished(unless=unfinished)
-        winner = results.winner(dataset, condition, distance)
-        trial, distance = results.choose(dataset, condition, distance)
+        winner, trial, distance = results.judge.for_model(
+            dataset, condition, distance, unfinished=unfinished
+        )
         reasons = [f"The winner is {winner.method}. {winner.explain()}"]
         if results.missing or results.failed:
             reasons += [f"Left out: {results.missing:,} trials not run, {results.failed:,} failed."]

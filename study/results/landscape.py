@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from study.results.winner import Ranked, scoring_axes
+from study.results.ranked import Ranked, scoring_axes
 from study.tracking.records import Record
 from tasks import names
 

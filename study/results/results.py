@@ -1,15 +1,22 @@
-"""The results of one launch. The terminal, the report, export and Python all read this."""
+"""The results of one launch, as users get them from `study.run` and `study.load`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from study.results import tabulation
+from study.results.comparing import Comparison
+from study.results.evidence import Evidence
+from study.results.judge import Judge
+from study.results.landscape import Landscape
+from study.results.ranked import DISTANCE, Ranked
 from study.results.stored import Repairs, StoredTrial
-from study.results.winner import Ranked, rank
+from study.results.verdict import Verdict
 from study.tracking import format_1
 from study.tracking.records import Launch, Record, Unavailable
 from study.tracking.store import Store
@@ -20,23 +27,41 @@ from tasks.factorization.fit import Fit
 from tasks.feature_extraction.grey import grey
 from tasks.methods.plugins import Plugin
 from tasks.models.model import Model
+from tasks.trial.artifacts import Labelled
+
+if TYPE_CHECKING:
+    import optuna
 
 _TRIALS_IN_MEMORY = 64
 
 
 class Results:
-    """A launch of a study, finished or not. Nothing else in the store has any bearing on it.
+    """What one launch of a study found, whether it has finished or not.
 
-    Attributes:
-        table: results.csv: a row for each trial that has ended.
-        missing: How many trials have not.
-        conditions, datasets: What each is, by name.
-        distances: The distances and the classifiers.
-        measures: The recognition rate, `rr`, where there are test images, and any others.
-        objective: What searches optimise. Its measure and occlusion also judge the winner.
-        searched: For each value of the column `cell`, the range of each axis that it explores.
-        axes: The columns that describe a setting, apart from `dataset` and `seed`.
-        records, settings: For each trial, what the store holds, and the axes that its seeds share.
+    `study.run` and `study.load` return this. Other launches in the store have no bearing on it.
+
+    Attributes
+    ----------
+    name : str
+        The study's name.
+    table : pandas.DataFrame
+        `results.csv`: a row for each trial that has ended, with that trial's own values.
+    planned, missing : int
+        How many trials the launch has, and how many of them have not ended.
+    datasets, conditions : dict
+        Facts about each dataset and each test condition, by its name.
+    distances, measures : tuple of str
+        The distances and classifiers, and the measures. The recognition rate is `rr`.
+
+    Examples
+    --------
+    >>> results.name, results.missing, results.failed
+    ('mine', 0, 0)
+    >>> results.table[["algorithm", "r", "s_w"]].head(3)
+      algorithm   r  s_w
+    0       nmf   8  NaN
+    1       nmf  16  NaN
+    2     nmfsc   8  0.3
     """
 
     def __init__(
@@ -46,26 +71,23 @@ class Results:
         stored: Mapping[str, Record],
         plugins: tuple[Plugin, ...] = (),
     ) -> None:
-        self.store, self.launch, self.plugins = store, launch, plugins
-        self.name, self.planned, self.report = store.name, launch.planned, launch.report
+        self.name, self.planned = store.name, launch.planned
         self.conditions, self.datasets = launch.conditions, launch.datasets
         self.distances = tuple(launch.distances)
-        self._metrics = [metric for metric in launch.metrics() if metric.side == names.TEST]
-        self.measures = tuple(dict.fromkeys(metric.measure for metric in self._metrics))
-        self.objective, self.searched = launch.objective, launch.cells
 
-        ids, barren = list(launch.grid), 0
-        for cell, points in launch.points.items():
-            ids += (asked := store.search_trials(launch.id, cell))
-            failed = [id for id in asked if id in stored and stored[id].cause]
-            barren += len(failed) == len(asked) == points  # It has no best point to fit again.
-        self.records = {id: stored[id] for id in ids if id in stored}
-        self.missing = launch.planned - barren - len(self.records)
+        # The rest is for the report and the commands, which put their questions to `judge`.
+        self.store, self.launch, self.plugins = store, launch, plugins
+        self.report, self.objective, self.searched = launch.report, launch.objective, launch.cells
+        self.records, self.missing = _ended_trials(store, launch, stored)
         records = list(self.records.values())
-        self.table = tabulation.wide(launch, records)
         self.settings = tabulation.settings(launch, records)
         self.axes = ("algorithm", "solver", "r", "s_w", "s_h", *tabulation.further_axes(records))
-        self._stored = lru_cache(_TRIALS_IN_MEMORY)(self._read)
+        evidence = Evidence(launch, records, self._labels, plugins)
+        self.judge = Judge(self.name, evidence, self.records, self.settings, self.missing)
+        self.stored = lru_cache(_TRIALS_IN_MEMORY)(self._read)
+
+        self.measures = self.judge.measures
+        self.table = tabulation.wide(launch, records)
 
     def __repr__(self) -> str:
         counts = f"{len(self.table)} of {self.planned} trials, {self.failed} failed"
@@ -87,50 +109,72 @@ class Results:
         """A row for each value: trial, side (test or val), measure, condition, distance, value."""
         return tabulation.long(self.launch, self.table)
 
-    @cached_property
-    def undecided(self) -> list[str]:
-        """The searches whose points all lie within two standard errors on validation."""
-        if not self.searched or self.objective.condition == names.TRAIN:
-            return []
-        steps = self.table[self.table["stage"] == names.SEARCH]
-        found = []
-        for (cell, dataset), values in steps.groupby(["cell", "dataset"])[self.objective.name]:
-            mean = np.clip(values.mean(), 0, 1)
-            error = np.sqrt(mean * (1 - mean) / self.datasets[dataset].validation)
-            if values.count() > 1 and values.max() - values.min() <= 2 * error:
-                found.append(cell)
-        return found
+    def verdict(
+        self,
+        dataset: str | None = None,
+        condition: str | None = None,
+        *,
+        measure: str | None = None,
+        distance: str | None = None,
+        **problem: Any,
+    ) -> Verdict:
+        """Return the winner, the best factorization, and which of their leads are real.
 
-    def measured(self, dataset: str, measure: str) -> dict[str, list[str]]:
-        """Return the conditions under which a measure was taken, each with its distances."""
-        found: dict[str, list[str]] = {}
-        for metric in self._metrics:
-            if metric.measure == measure and metric.condition in self.datasets[dataset].test:
-                found.setdefault(metric.condition, []).append(metric.distance)
-        return found
+        Parameters
+        ----------
+        dataset : str, optional
+            It is needed only where the study has several.
+        condition, measure : str, optional
+            What the methods are judged by. By default, the objective's.
+        distance : str, optional
+            Let only the settings with this distance or classifier compete.
+        **problem
+            A value of `train_occlusion`, `classes` or `labelled`. By default, the config's first.
 
-    def focus(self, dataset: str, measure: str | None = None) -> str:
-        """Return the condition that a dataset's winner is judged under."""
-        own = self.measured(dataset, measure or self.objective.measure)
-        if not own:
-            raise InputError(f"{dataset} has no test images to take that measure on")
-        wanted = [self.objective.condition, names.TRAIN, *self.launch.occlusions, names.CLEAN]
-        if measure not in (None, self.objective.measure):
-            wanted.insert(0, names.TRAIN)
+        Returns
+        -------
+        Verdict
 
-        def place(name: str) -> tuple[int, bool]:
-            condition = self.conditions[name]
-            return wanted.index(condition.occlusion), condition.set != self.launch.test_set
+        Examples
+        --------
+        >>> verdict = results.verdict()
+        >>> [lead.second.chosen["algorithm"] for lead in verdict.baselines]
+        ['pixels']
+        """
+        among = self.judge.contest(dataset, condition, measure, distance, problem)
+        return self.judge.verdict(among)
 
-        return min(own, key=place)
+    def winner(
+        self,
+        dataset: str | None = None,
+        condition: str | None = None,
+        distance: str | None = None,
+        *,
+        measure: str | None = None,
+        **problem: Any,
+    ) -> Ranked:
+        """Return the best method, as the terminal, the report and `export` name it.
 
-    def damages(self, dataset: str) -> dict[str, list[str]]:
-        """Return a dataset's trials for each `train_occlusion`, in the config's order."""
-        found: dict[str, list[str]] = {name: [] for name in self.launch.train_occlusions}
-        for trial, record in self.records.items():
-            if record.axes["dataset"] == dataset:
-                found.setdefault(record.axes.get("train_occlusion", names.CLEAN), []).append(trial)
-        return {name: trials for name, trials in found.items() if trials}
+        It is the first of the `ranking`. Its `value` also allows for its having been picked among
+        the rows, so where rows nearly tie it differs a little from its row's.
+
+        Parameters
+        ----------
+        dataset, condition, distance, measure, **problem
+            As for `verdict`.
+
+        Returns
+        -------
+        Ranked
+
+        Examples
+        --------
+        >>> winner = results.winner(condition="clean")
+        >>> winner.value > 0.9
+        True
+        """
+        found = self.verdict(dataset, condition, measure=measure, distance=distance, **problem)
+        return found.winner
 
     def ranking(
         self,
@@ -138,58 +182,149 @@ class Results:
         condition: str | None = None,
         *,
         measure: str | None = None,
-        distances: Collection[str] | None = None,
-        trials: Collection[str] | None = None,
+        distance: str | None = None,
+        **problem: Any,
     ) -> list[Ranked]:
-        """Return a dataset's methods, best first, by the rule in `study.results.winner`.
+        """Return each method at its best setting, the best first and the controls last.
 
-        Args:
-            condition, measure: By default, the objective's.
-            distances: Only these distances and classifiers.
-            trials: Only these trials. By default, those with the first `train_occlusion`, since
-                other damage is another problem, not another method.
+        A method is an algorithm with one distance. Its numbers, such as `r`, are tuned fairly.
+
+        Parameters
+        ----------
+        dataset, condition, measure, distance, **problem
+            As for `verdict`.
+
+        Returns
+        -------
+        list of Ranked
+
+        Examples
+        --------
+        >>> sorted((row.chosen["algorithm"], row.among) for row in results.ranking())[::2]
+        [('nmf', 2), ('nmfsc', 4), ('pixels', 1)]
         """
-        dataset, measure = self._dataset(dataset), measure or self.objective.measure
+        return list(self.judge.contest(dataset, condition, measure, distance, problem).ranking)
+
+    def compare(
+        self,
+        by: str | Sequence[str] | None = None,
+        against: str | None = None,
+        *,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """Return a fair table of the methods, each tested against one of them.
+
+        Each row's other axes are tuned under the objective's condition. The same choice is then
+        scored under every condition.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            The axes whose combinations are the rows. `distance` is one too. By default, those of
+            the config's `compare`, or else the rows of `ranking`.
+        against : str, optional
+            The row to test the others against, in words such as `"nmf"` or `"nmf r=16"`. By
+            default, that of the config's `compare`, or else the best row.
+        measure : str, optional
+            By default, the objective's.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each dataset, condition and row. After the axes come `mean`, its `sd` over
+            seeds, and the `p`, `lead` and `outcome` of the test. `tuned` names the axes that were
+            tuned, and `trial` is the best setting's.
+
+        Examples
+        --------
+        >>> table = results.compare(by=["algorithm"], against="nmf")
+        >>> table.query("condition == 'clean'").set_index("algorithm")["tuned"].sort_index()
+        algorithm
+        nmf           r, distance
+        nmfsc    r, s_w, distance
+        pixels           distance
+        Name: tuned, dtype: ...
+        """
+        wanted, measure = self.launch.compare, measure or self.objective.measure
         if measure not in self.measures:
             raise unknown("measure", measure, self.measures)
-        condition, own = condition or self.focus(dataset, measure), self.measured(dataset, measure)
-        if condition not in own:
-            raise unknown("condition", condition, own)
-        wanted = set(next(iter(self.damages(dataset).values()), []) if trials is None else trials)
-        records = (
-            record
-            for trial, record in self.records.items()
-            if trial in wanted and record.axes["dataset"] == dataset
-        )
-        metrics = [
-            names.Metric(names.TEST, measure, condition, distance)
-            for distance in own[condition]
-            if distances is None or distance in distances
-        ]
-        return rank(self.launch, records, self.settings, metrics)
+        axes = wanted.by if by is None else [by] if isinstance(by, str) else by
+        known = dict.fromkeys(axis for own in self.settings.values() for axis in own)
+        for axis in axes:
+            if axis not in ("dataset", DISTANCE, *known):
+                raise unknown("axis to compare by", axis, [*known, DISTANCE])
+        found = Comparison(self.judge, measure, axes, against or wanted.against, wanted.names)
+        if not found.rows:
+            raise InputError(f"{self.name} has no finished trial to compare; launch it again")
+        if against and not found.references:
+            raise unknown("row to compare against", against, [row.name for row in found.rows])
+        return found.frame()
 
-    def winner(
-        self, dataset: str | None = None, condition: str | None = None, distance: str | None = None
-    ) -> Ranked:
-        """Return the first of the `ranking`, among all distances or with the one given."""
-        if distance is not None and distance not in self.distances:
-            raise unknown("distance", distance, self.distances)
-        only = [distance] if distance and self.objective.distance in self.distances else None
-        if not (ranking := self.ranking(dataset, condition, distances=only)):
-            raise InputError(f"{self.name} has no finished trial to choose from; launch it again")
-        return ranking[0]
+    def importance(
+        self,
+        dataset: str | None = None,
+        condition: str | None = None,
+        *,
+        distance: str | None = None,
+        **problem: Any,
+    ) -> pd.Series:
+        """Return how much each varied axis matters, greatest first.
 
-    def choose(
-        self, dataset: str | None = None, condition: str | None = None, distance: str | None = None
-    ) -> tuple[str, str]:
-        """Return the trial and the distance that make the `winner` a model."""
-        best = self.winner(dataset, condition, distance)
-        if distance or best.distance in self.distances:
-            return best.trial, distance or best.distance
-        if not self.measured(best.dataset, names.RATE):
-            return best.trial, self.distances[0]
-        own = self.ranking(best.dataset, measure=names.RATE, trials=best.trials)
-        return best.trial, own[0].distance
+        A share is the part of the measure's variance, over the settings tried, that an axis causes
+        by itself. The controls are left out. A grid is judged on its test values, and a study that
+        only searches on its validation values.
+
+        Parameters
+        ----------
+        dataset, condition, **problem
+            As for `verdict`.
+        distance : str, optional
+            By default, that of the best factorization.
+
+        Returns
+        -------
+        pandas.Series
+            The shares add up to 1, or are all 0 if no axis changes anything.
+
+        Examples
+        --------
+        >>> sorted(results.importance().index)
+        ['algorithm', 'r', 's_w']
+        """
+        shares = self._landscape(dataset, condition, distance, problem).importance()
+        return pd.Series(shares, dtype=float, name="importance").rename_axis("axis")
+
+    def optuna(
+        self,
+        dataset: str | None = None,
+        condition: str | None = None,
+        *,
+        distance: str | None = None,
+        **problem: Any,
+    ) -> "optuna.Study":
+        """Return the trials as an Optuna study, for Optuna's own plots.
+
+        Parameters
+        ----------
+        dataset, condition, **problem
+            As for `verdict`.
+        distance : str, optional
+            By default, the one that steered the searches or, for a grid, the best factorization's.
+
+        Returns
+        -------
+        optuna.Study
+            It has the values that `importance` uses, with a trial for each setting and seed. Each
+            has the user attributes `trial` and `seed`.
+
+        Examples
+        --------
+        >>> results.optuna().best_params["algorithm"] in ("nmf", "nmfsc")
+        True
+        """
+        if distance is None and self.searched and self.objective.distance in self.distances:
+            distance = self.objective.distance
+        return self._landscape(dataset, condition, distance, problem).optuna(self.name)
 
     def model(
         self,
@@ -201,72 +336,164 @@ class Results:
         gallery: str = "train",
         unfinished: bool = False,
     ) -> Model:
-        """Return the winner, or any `trial`, as a model.
+        """Return the winner, or any trial, as a model that labels new images.
 
-        Args:
-            gallery: "train" for the model that was scored, or "all" to match with every image.
-            unfinished: Whether to choose a winner although some trials have not run.
+        Parameters
+        ----------
+        trial : str, optional
+            A `trial` or a `run_id` of `table`. By default, the winner's.
+        dataset, condition, distance : str, optional
+            Which winner to take, as for `verdict`.
+        gallery : {"train", "all"}
+            Match with the training images, as the trial did, or with all of the dataset's.
+        unfinished : bool
+            Whether to choose a winner although some trials have not run.
+
+        Returns
+        -------
+        tasks.Model
+
+        Examples
+        --------
+        >>> images = results.shown(results.winner().trial, "clean", [0, 1])
+        >>> len(results.model().predict(images))
+        2
         """
         if gallery not in ("train", "all"):
             raise unknown("gallery", gallery, ("train", "all"))
         if trial is None:
-            self.require_finished(unless=unfinished)
-            trial, distance = self.choose(dataset, condition, distance)
-        return self.stored(trial).model(
-            distance or self.usual_distance(trial), whole_gallery=gallery == "all"
-        )
-
-    def usual_distance(self, trial: str) -> str:
-        """Return the objective's distance if a trial has it, and else its first."""
-        measured = [score.distance for score in self.stored(trial).tested]
-        measured = measured or list(self.distances)
-        return self.objective.distance if self.objective.distance in measured else measured[0]
-
-    def require_finished(self, *, unless: bool) -> None:
-        if self.missing and not unless:
-            raise InputError(
-                f"{self.name} is unfinished ({self.missing:,} of {self.planned:,} trials to go), "
-                "so its winner may change; launch it again, name an earlier --launch, or take the "
-                "best so far with --unfinished"
+            _, trial, distance = self.judge.for_model(
+                dataset, condition, distance, unfinished=unfinished
             )
+        stored = self.stored(trial)
+        distance = distance or self.judge.usual_distance(stored)
+        return stored.model(distance, whole_gallery=gallery == "all")
 
     def fit(self, trial: str) -> Fit:
-        """Return a trial's W, H and trust. Its `errors` are those of its `curve`."""
+        """Return a trial's factors.
+
+        Parameters
+        ----------
+        trial : str
+            A `trial` or a `run_id` of `table`.
+
+        Returns
+        -------
+        tasks.Fit
+            It has `W`, `H` and `trust`, and the `errors` of up to 30 iterations. The columns of H
+            are in the order of your images, and `training` gives their labels and names.
+
+        Examples
+        --------
+        >>> results.fit(results.table["trial"][0]).W.shape
+        (64, 8)
+        """
         return self.stored(trial).fit()
 
-    def curve(self, trial: str) -> dict[int, float]:
-        """Return the relative error at up to 30 iterations."""
-        return self.stored(trial).details.summary.curve
-
     def predictions(self, trial: str) -> pd.DataFrame:
-        """Return the label that each test image was given, by condition and distance."""
+        """Return the label that a trial gave each test image, by condition and distance.
+
+        Parameters
+        ----------
+        trial : str
+            A `trial` or a `run_id` of `table`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each `image` with its `truth`, its `label`, whether that is `correct`, and the training
+            image that it was matched with. A study without test images gives each `cluster`.
+
+        Examples
+        --------
+        >>> rows = results.predictions(results.table["trial"][0])
+        >>> rows["correct"].equals(rows["truth"] == rows["label"])
+        True
+        """
         return self.stored(trial).predictions()
 
-    def correct(self, trial: str) -> dict[tuple[str, str], np.ndarray]:
-        """Return which test images were recognised, by condition and distance."""
-        return self.stored(trial).correct()
-
     def shown(self, trial: str, condition: str, places: ArrayLike | None = None) -> np.ndarray:
-        """Return a trial's test images under a condition, or those at some `places` among them."""
+        """Return a trial's test images, in grey, as a condition left them.
+
+        Parameters
+        ----------
+        trial : str
+            A `trial` or a `run_id` of `table`.
+        condition : str
+            One of `conditions`.
+        places : array-like of int, optional
+            Which of the test images to return. By default, all.
+
+        Returns
+        -------
+        ndarray of shape (count, height, width)
+
+        Examples
+        --------
+        >>> results.shown(results.table["trial"][0], "occluded", [0, 1, 2]).shape
+        (3, 8, 8)
+        """
         return grey(self.stored(trial).shown(condition, places))
 
     def training(self, trial: str) -> Repairs:
-        """Return a trial's training images: damaged, trusted and repaired."""
+        """Return a trial's training images, in grey and in the order of the columns of its H.
+
+        Parameters
+        ----------
+        trial : str
+            A `trial` or a `run_id` of `table`.
+
+        Returns
+        -------
+        Repairs
+            The images as `damaged` and as `repaired`, their `trust`, `labels` and `names`.
+
+        Examples
+        --------
+        >>> results.training(results.table["trial"][0]).damaged.shape[1:]
+        (8, 8)
+        """
         found = self.stored(trial).repairs()
-        return Repairs(grey(found.damaged), found.trust, grey(found.repaired))
+        return replace(found, damaged=grey(found.damaged), repaired=grey(found.repaired))
 
     def images(self, dataset: str) -> Dataset | None:
-        """Return a dataset, or None if its images are not on this machine."""
+        """Return a dataset as the study loaded it.
+
+        Parameters
+        ----------
+        dataset : str
+            One of `datasets`.
+
+        Returns
+        -------
+        Dataset or None
+            It has `images`, `labels`, `classes` and `names`. It is None if the images are not on
+            this machine.
+
+        Examples
+        --------
+        >>> results.images("digits").images.shape
+        (1797, 8, 8, 1)
+        """
         try:
-            return self.store.dataset(self.datasets[dataset].key)
+            return self.store.dataset(self.datasets[self.judge.dataset(dataset)].key)
         except Unavailable:
             return None
 
-    def stored(self, trial: str) -> StoredTrial:
-        """Return a finished trial, by its `trial` or, from any launch, by its `run_id`."""
-        return self._stored(trial)
+    def _landscape(
+        self, dataset: str | None, condition: str | None, distance: str | None, problem: Mapping
+    ) -> Landscape:
+        verdict = self.verdict(dataset, condition, distance=distance, **problem)
+        best = verdict.factorization or verdict.winner
+        return Landscape.around(self, best, self.judge.trials(best.dataset, problem))
+
+    def _labels(self, record: Record) -> Sequence[Labelled]:
+        """Read a trial's labels without looking up its plugins, since a grid has thousands."""
+        key = self.datasets[record.axes["dataset"]].key
+        return StoredTrial(self.store, self.launch, record, key, ()).tested
 
     def _read(self, trial: str) -> StoredTrial:
+        """Return a finished trial, by its `trial` or, from any launch, by its `run_id`."""
         by_run = (record for record in self.records.values() if record.run_id == trial)
         if record := self.records.get(trial) or next(by_run, None):
             if record.cause:
@@ -276,16 +503,20 @@ class Results:
             return StoredTrial(self.store, self.launch, record, key, plugins)
         record = self.store.record(trial)
         launch = self.store.launch(record.launch or format_1.LAUNCH)
-        return StoredTrial(
-            self.store, launch, record, record.data, self.store.trusted_plugins(launch, record)
-        )
+        plugins = self.store.trusted_plugins(launch, record)
+        return StoredTrial(self.store, launch, record, record.data, plugins)
 
-    def _dataset(self, name: str | None) -> str:
-        if name is None and len(self.datasets) > 1:
-            raise InputError(
-                f"the study has several datasets ({', '.join(self.datasets)}); pick one with "
-                "--dataset NAME"
-            )
-        if name is not None and name not in self.datasets:
-            raise unknown("dataset", name, self.datasets)
-        return name or next(iter(self.datasets))
+
+def _ended_trials(
+    store: Store, launch: Launch, stored: Mapping[str, Record]
+) -> tuple[dict[str, Record], int]:
+    """Return the launch's trials that have ended, in the plan's order, and how many have not."""
+    trials, without_refit = list(launch.grid), 0
+    for cell, points in launch.points.items():
+        asked = store.search_trials(launch.id, cell)
+        trials += asked
+        failed = [trial for trial in asked if trial in stored and stored[trial].cause]
+        if len(failed) == len(asked) == points:  # It has no best point to fit again.
+            without_refit += 1
+    records = {trial: stored[trial] for trial in trials if trial in stored}
+    return records, launch.planned - without_refit - len(records)

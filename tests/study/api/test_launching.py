@@ -226,8 +226,10 @@ def test_searches_over_different_ranges_are_different_methods(run):
 def test_it_says_when_validation_cannot_tell_the_points_apart(run):
     search = {"trials": 4, "repeats": 1, "objective": "clean/euclidean"}
     idle = run(r=4, max_iter={"low": 1000, "high": 2000}, search=search)
-    assert idle.undecided == list(idle.searched)
-    assert not run(r={"low": 1, "high": 30, "log": True}, search=search | {"trials": 8}).undecided
+    assert idle.judge.undecided == list(idle.searched)
+    assert not run(
+        r={"low": 1, "high": 30, "log": True}, search=search | {"trials": 8}
+    ).judge.undecided
 
 
 def test_named_test_sets_share_one_fit(out, tmp_path, computed, monkeypatch):

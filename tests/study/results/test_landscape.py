@@ -16,7 +16,7 @@ FIVE = [0.1, 0.3, 0.5, 0.7, 0.9]
 
 def landscape(rows, rate, **more):
     results = make.study(rows, lambda row, *_: rate(row), distances=ONE, **more)
-    return Landscape.around(results, results.winner(), results.damages("faces")["clean"])
+    return Landscape.around(results, results.winner(), results.judge.trials("faces"))
 
 
 def searched(objective, count, seed=0, **axes):
@@ -36,7 +36,7 @@ def of_search(rows, **ranges):
     results = make.study(rows, lambda *_: 0.5, distances=ONE)
     for cell in results.launch.cells.values():
         cell.update(ranges)
-    return Landscape.around(results, results.winner(), results.damages("faces")["clean"])
+    return Landscape.around(results, results.winner(), results.judge.trials("faces"))
 
 
 def test_a_grids_shares_are_those_of_the_variance():

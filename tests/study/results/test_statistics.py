@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import significance
-from dashboards.statistics import (
+from study.results.statistics import (
     friedman,
     holm,
     over_images,

@@ -1,0 +1,254 @@
+"""The verdict on one problem: its winner, and which of the winner's leads are real."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from study.results import statistics
+from study.results.contest import Contest
+from study.results.ranked import DISTANCE, Ranked, Setting, shared_axes, variant
+from study.results.statistics import Estimate
+from tasks import names
+
+BETTER, TIE, WORSE, UNTESTED = "better", "tie", "worse", "untested"
+LEVEL = 0.05
+"""A lead is called real if its p-value is below this."""
+
+_SMALLEST_P = 0.001  # that is spelled out for a reader
+
+
+@dataclass(frozen=True, eq=False)
+class Lead:
+    """How far one method is ahead of another, on the seeds that both have.
+
+    Attributes
+    ----------
+    first, second : Ranked
+        The two methods.
+    value : float
+        The lead of `first`. It is positive where `first` is better, whatever the measure.
+    low, high : float
+        Its 95% interval, or NaN.
+    p : float
+        The two-sided p-value of there being no lead. It is NaN where no fair test exists.
+    seeds : int
+        The number of seeds that both have.
+
+    Examples
+    --------
+    >>> lead = results.verdict().rivals[0]
+    >>> lead.outcome in ("better", "tie")
+    True
+    """
+
+    first: Ranked
+    second: Ranked
+    value: float
+    low: float
+    high: float
+    p: float
+    seeds: int
+
+    @property
+    def outcome(self) -> str:
+        """Whether `first` is significantly `better` or `worse`, or else `tie` or `untested`."""
+        if math.isnan(self.p):
+            return UNTESTED
+        if self.p >= LEVEL:
+            return TIE
+        return BETTER if self.value > 0 else WORSE
+
+    @property
+    def differs(self) -> tuple[str, ...]:
+        """The axes in which the two rows differ, apart from those that either has tuned."""
+        ours, theirs = (shared_axes(row.members) for row in (self.first, self.second))
+        tuned = {*self.first.tuned, *self.second.tuned}
+        # A parameter that only one of two algorithms has is part of that algorithm.
+        alike = ours.get("algorithm") == theirs.get("algorithm")
+        axes = ours | theirs if alike else [axis for axis in ours if axis in theirs]
+        found = [a for a in axes if a not in tuned and ours.get(a) != theirs.get(a)]
+        if alike and ours.get(DISTANCE) == theirs.get(DISTANCE):
+            found += [a for a in tuned if (a in self.first.axes) != (a in self.second.axes)]
+        if bool(self.first.searched) != bool(self.second.searched):
+            found.append("search")
+        return tuple(found)
+
+    def explain(self) -> str:
+        """Say in one sentence which method is ahead, and whether the lead is real.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> lead = results.verdict().rivals[0]
+        >>> lead.second.method in lead.explain()
+        True
+        """
+        first, second, gap = self.first.method, self.second.method, f"{abs(self.value):.3f}"
+        if not self.seeds:
+            return f"{first} and {second} share no seed, so they can't be compared."
+        if self.outcome == TIE:
+            return f"{first} and {second} tie: a gap of {gap} may be chance ({p_words(self.p)})."
+        ahead, behind = (first, second) if self.value >= 0 else (second, first)
+        if self.outcome == UNTESTED:
+            return f"{ahead} is ahead of {behind} by {gap}, which this study can't test."
+        return f"{ahead} is better than {behind}, by {gap} ({p_words(self.p)})."
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """What a study found on one problem. The terminal, the report and `export` all say this.
+
+    Attributes
+    ----------
+    winner : Ranked
+        The first row of the ranking. Picking the best row is one more choice, so its `value` is
+        cross-fitted over the settings of all the rows but the controls.
+    factorization : Ranked or None
+        The best factorization. It is the winner, unless a method that uses none has won.
+    rivals : list of Lead
+        The lead of that factorization's row over each other factorization's, best first. The
+        p-values are adjusted for the number of rivals, by Holm's method.
+    baselines : list of Lead
+        Its lead over each method that uses no factorization, and over each control at its best.
+    beaten_by : list of Lead
+        The winner against each control that has a better value.
+
+    Examples
+    --------
+    >>> verdict = results.verdict()
+    >>> verdict.winner.method == results.ranking()[0].method
+    True
+    """
+
+    winner: Ranked
+    factorization: Ranked | None
+    rivals: list[Lead]
+    baselines: list[Lead]
+    beaten_by: list[Lead]
+
+
+def decide(contest: Contest) -> Verdict:
+    """Return the verdict on a contest that has at least one setting."""
+    rows = contest.ranking
+    fits = [row for row in rows if row.factorizes]
+    winner = _first_of(contest, [row for row in rows if row.control == rows[0].control])
+    factorization = winner if winner.factorizes else _first_of(contest, fits) if fits else None
+
+    baselines = _baselines(contest)
+    merit = names.merit(winner.measure, winner.value)
+    ahead = [row for row in baselines if names.merit(row.measure, row.value) > merit]
+    beaten_by = [lead(winner, row) for row in ahead if row.control]
+    remarks = (*winner.remarks, *map(_beaten, beaten_by))
+    is_factorization = factorization is winner
+    winner = replace(winner, remarks=remarks)
+    factorization = winner if is_factorization else factorization
+
+    rivals = [lead(fits[0], row) for row in fits[1:]]
+    adjusted = statistics.holm([each.p for each in rivals])
+    rivals = [replace(each, p=float(p)) for each, p in zip(rivals, adjusted, strict=True)]
+    leader = factorization or winner
+    others = [lead(leader, row) for row in baselines if row.method != leader.method]
+    return Verdict(winner, factorization, rivals, others, beaten_by)
+
+
+def lead(first: Ranked, second: Ranked) -> Lead:
+    """Compare two rows, which may be of two studies of the same images."""
+    ours, theirs = (dict(zip(row.seeds, row.values, strict=True)) for row in (first, second))
+    seeds = [seed for seed in ours if seed in theirs]
+    if not seeds:
+        return Lead(first, second, *[np.nan] * 4, seeds=0)
+    gaps = [names.merit(first.measure, ours[seed] - theirs[seed]) + 0.0 for seed in seeds]
+    if not _can_test(first, second, seeds):
+        found = Estimate(float(np.mean(gaps)))
+    elif first.measure == names.RATE:
+        found = _by_image(first, second, seeds)
+    else:
+        # A choice that is made on the other seeds ties their values together, which can double
+        # the variance of their mean.
+        tied = max(first.among, second.among) > 1
+        found = statistics.over_seeds(gaps, first.overlap + tied / len(seeds))
+    if len(seeds) == len(ours) == len(theirs):  # Folds are pooled, which a mean of them is not.
+        found = found.moved_to(names.merit(first.measure, first.value - second.value) + 0.0)
+    return Lead(first, second, *found, seeds=len(seeds))
+
+
+def describe_test(measure: str) -> str:
+    """Say how two methods are compared, for a caption."""
+    if measure == names.RATE:
+        return (
+            "The test is McNemar's. It counts an image or a group once for all its seeds, and "
+            "allows for a lucky random start."
+        )
+    return "The test is Student's, over seeds. It takes the dataset's images as given."
+
+
+def p_words(p: float) -> str:
+    """Spell a p-value for a reader."""
+    return f"p < {_SMALLEST_P}" if p < _SMALLEST_P else f"p = {p:.2g}"
+
+
+def _first_of(contest: Contest, rows: Sequence[Ranked]) -> Ranked:
+    """Return the first row, with a value that allows for its having been picked among the rows."""
+    if len(rows) == 1:
+        return rows[0]
+    members = {setting for row in rows for setting in row.members}
+    first = contest.row([each for each in contest.settings if each in members], like=rows[0])
+    remarks = ()
+    if f"{first.value:.3f}" != f"{rows[0].value:.3f}":
+        remarks = (
+            f"Its row in the table of methods has {rows[0].value:.3f}, because only that row's "
+            "settings are chosen among there.",
+        )
+    return replace(first, tuned=rows[0].tuned, members=rows[0].members, remarks=remarks)
+
+
+def _baselines(contest: Contest) -> list[Ranked]:
+    """Return each method that uses no factorization, and each control with any distance."""
+    members: dict[Hashable, list[Setting]] = {}
+    for setting in contest.settings:
+        if setting.control:
+            members.setdefault(setting.axes["algorithm"], []).append(setting)
+        elif not setting.factorizes:
+            members.setdefault(variant(setting), []).append(setting)
+    rows = [contest.row(own) for own in members.values()]
+    return [rows[place] for place in contest.order(rows)]
+
+
+def _beaten(by: Lead) -> str:
+    control = f"The control {by.second.method}"
+    if by.outcome == WORSE:
+        return f"{control} beats it, with {by.second.value:.3f} ({p_words(by.p)})."
+    doubt = f", though that may be chance ({p_words(by.p)})" if by.outcome == TIE else ""
+    return f"{control} is ahead of it, with {by.second.value:.3f}{doubt}."
+
+
+def _can_test(first: Ranked, second: Ranked, seeds: Sequence[int]) -> bool:
+    if not (first.fair and second.fair) or first.axes.get("classes") != second.axes.get("classes"):
+        return False
+    if first.measure == names.RATE:
+        return bool(first.answers and second.answers)
+    if first.facts.folds and first.answers:  # A fold that lacks classes measures something else.
+        return len({frozenset(first.answers[seed].truth.tolist()) for seed in seeds}) == 1
+    return True
+
+
+def _by_image(first: Ranked, second: Ranked, seeds: Sequence[int]) -> Estimate:
+    units = [first.answers[seed].unit for seed in seeds]
+    leads = [first.answers[seed].right.astype(int) - second.answers[seed].right for seed in seeds]
+    ahead, behind = (first, second) if sum(map(np.sum, leads)) >= 0 else (second, first)
+    luck = float(_starts_at_random(ahead))
+    if len(ahead.seeds) == 1:
+        # With no other seed to choose on, a row keeps the luck of the best of its starts. The
+        # square of the largest of m normal draws grows as the logarithm of m.
+        luck *= 1 + math.log(ahead.among)
+    luck += _starts_at_random(behind)
+    return statistics.paired(units, leads, luck * statistics.LUCK_OF_A_START)
+
+
+def _starts_at_random(row: Ranked) -> bool:
+    return row.reads_fit and row.axes["algorithm"] not in names.CONTROLS
