@@ -1,34 +1,47 @@
-"""Draw a figure with Matplotlib, and save it as PDF and PNG."""
+"""Draw a figure with Matplotlib, and save it as PDF and PNG.
 
+Drawing takes most of a report's time, and measuring text takes most of the drawing. So everything
+is placed by arithmetic, in inches from the top left corner, and no layout engine runs.
+"""
+
+import io
 import logging
-import textwrap
 import warnings
 from collections.abc import Sequence
-from functools import cache
 from math import ceil
 from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
 import numpy as np
-from matplotlib import font_manager, rcParams, style
+from matplotlib import rcParams, style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from PIL import Image
 
-from dashboards.escaping import code_point, one_line
-from dashboards.figures import DPI, Figure, Grid, Heatmap, Look, Mosaic, Plot
+from dashboards import lettering
+from dashboards.figures import DPI, Bars, Figure, Grid, Look, Mosaic, Plot, Surface, look
+from dashboards.lettering import fit, wrap
 from tasks.system import replacing
 
-_FONTS = ("STIXGeneral", "DejaVu Sans")  # Both come with Matplotlib; the first is a Times.
-_PAGE, _COLUMN = 7.0, 3.5  # inches: a journal's text, and one of its two columns
-_LINE, _LETTERS = 0.15, 15  # inches for a line of text, and letters to the inch
+# All lengths are in inches.
+_PAGE, _COLUMN = 7.0, 3.5  # a journal's text, and one of its two columns
+_MOSAIC = 4.6  # the widest mosaic whose text can still be read on a phone
+_TILE, _LABELLED_TILE = 0.56, 0.76
+_LEFT, _RIGHT, _BOTTOM, _GAP = 0.6, 0.14, 0.42, 0.07  # margins around a plot
+_COLOUR_BAR, _SLANTED = 0.62, 0.5  # the further room that each of these takes
+_WORD = 0.85  # the most that a word along an axis may take
+_KEY = 0.42  # a legend's line, and the space around it
+
+_SPACING = 1.15  # of lines, in units of the font's size
 _MAX_MARKERS = 15  # along a line
+_MAX_WORDS = 14  # along an axis
 _DECADES = 100  # the ratio of the largest value to the smallest, from which a scale is logarithmic
-_BESIDE = {"textcoords": "offset points", "annotation_clip": False}
 _STYLE = {
-    "font.family": _FONTS[0],
+    "font.family": lettering.FONTS[0],
     "font.size": 8.5,
     "text.parse_math": False,
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
@@ -42,125 +55,224 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "grid.color": "0.9",
     "grid.linewidth": 0.5,
-    "legend.frameon": False,
-    "legend.handlelength": 2.8,
-    "legend.labelspacing": 0.3,
     **{f"{axis}tick.labelsize": 8 for axis in "xy"},
     **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
     **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
 }
 
+Box = tuple[float, float, float, float]
+"""The left edge, the top edge, the width and the height."""
 
-def save(figure: Figure, folder: Path) -> None:
-    """Write the figure's PDF and PNG files into `folder`, whatever the user's Matplotlib style."""
+
+class Sheet:
+    """A Matplotlib figure that is filled from the top down, and gets its height at the end.
+
+    Attributes
+    ----------
+    used
+        How far down it has been filled.
+    pieces
+        The parts that a phone shows under one another, if the whole is too wide for it.
+    """
+
+    def __init__(self, width: float, figure: Figure) -> None:
+        self.figure = matplotlib.figure.Figure(dpi=DPI)
+        FigureCanvasAgg(self.figure)
+        self.width, self.used = width, _GAP
+        self.pieces: list[Box] = []
+        self._axes: list[tuple[Any, Box]] = []
+        # It becomes the height, once that is known.
+        self._top = matplotlib.transforms.Affine2D().scale(1, -1)
+        self.inches = self._top + self.figure.dpi_scale_trans
+        self.line(wrap(figure.heading, width - 0.4, 2), size=9.5)
+        for note in figure.notes.values():
+            self.line(wrap(note, width, 12), size=8, colour="0.25")
+        self.used += _GAP
+
+    def line(self, text: str, size: float, colour: str = "black") -> None:
+        """Add a text across the sheet."""
+        self.text(_GAP, self.used, text, size=size, color=colour)
+        self.used += lettering.height([text]) * size / 8.5
+
+    def text(self, x: float, y: float, text: str, **more: Any) -> None:
+        if text:
+            self.figure.text(
+                x, y, text, transform=self.inches, linespacing=_SPACING, **{"va": "top"} | more
+            )
+
+    def measure(self, texts: Sequence[str], size: float) -> float:
+        """Return the width of the widest line of some texts."""
+        canvas: Any = self.figure.canvas
+        extent, font = (
+            canvas.get_renderer().get_text_width_height_descent,
+            FontProperties(size=size),
+        )
+        lines = "\n".join(texts).splitlines()
+        return max((extent(line, font, False)[0] for line in lines), default=0) / DPI
+
+    def axes(self, box: Box, **more: Any) -> Any:
+        axes = self.figure.add_axes((0, 0, 1, 1), **more)
+        self._axes.append((axes, box))
+        return axes
+
+    def finish(self) -> "Sheet":
+        total = self.used + _GAP
+        self.figure.set_size_inches(self.width, total)
+        self._top.translate(0, total)
+        for axes, (left, top, width, height) in self._axes:
+            bottom = 1 - (top + height) / total
+            axes.set_position((left / self.width, bottom, width / self.width, height / total))
+        return self
+
+
+def save(figure: Figure, folder: Path) -> bytes | None:
+    """Write the figure's PDF and PNG files into `folder`, whatever the user's Matplotlib style.
+
+    Returns
+    -------
+    bytes or None
+        If the figure is too wide for a phone, a PNG with its panels under one another.
+    """
     for library in ("matplotlib", "fontTools"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with style.context(["default", _STYLE]), warnings.catch_warnings(action="ignore"):
-        drawn = draw(figure)
-        box = drawn.get_tightbbox().padded(0.05) if isinstance(figure.body, Mosaic) else None
+        sheet = draw(figure)
+        canvas: Any = sheet.figure.canvas
+        canvas.draw()
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         with replacing(folder / f"{figure.name}.png") as draft:
-            drawn.savefig(draft, format="png", bbox_inches=box, pil_kwargs={"compress_level": 1})
+            picture.save(draft, "png", compress_level=1, dpi=(DPI, DPI))
         with replacing(folder / f"{figure.name}.pdf") as draft:
-            drawn.savefig(draft, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
+            sheet.figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+    return _stacked(picture, sheet.pieces) if sheet.width == _PAGE else None
 
 
-def draw(figure: Figure) -> Any:
-    """Return a Matplotlib figure, laid out once for both files. A mosaic's labels lie around it."""
-    drawn = matplotlib.figure.Figure(dpi=DPI)
-    FigureCanvasAgg(drawn)
+def draw(figure: Figure) -> Sheet:
+    """Lay a figure out, once for both of its files."""
     if isinstance(figure.body, Mosaic):
-        _mosaic(drawn, figure.body, figure.heading)
-        return drawn
-    if isinstance(figure.body, Heatmap):
-        (width, height), below = _heatmap(drawn, figure.body), 0.0
-    else:
-        width, height = _grid(drawn, figure.body)
-        below = _legend(drawn, figure.body, width)
-    texts = [_wrap(figure.heading, width, 2), *(_wrap(n, width, 12) for n in figure.notes.values())]
-    heading = drawn.text(0.01, 1, "\n".join(filter(None, texts)), va="top", size=9)
-    above = heading.get_window_extent().height / DPI + 0.05
-    drawn.set_size_inches(width, total := above + height + below)
-    heading.set_y(1 - 0.05 / total)
-    # Constrained layout would measure every label twice.
-    TightLayoutEngine(pad=0.5, rect=(0, below / total, 1, 1 - above / total)).execute(drawn)
-    return drawn
+        return _mosaic(figure, figure.body).finish()
+    if isinstance(figure.body, Bars):
+        return _bars(figure, figure.body).finish()
+    return _grid(figure, figure.body).finish()
 
 
-def _wrap(text: str, inches: float, lines: int) -> str:
-    """Break each paragraph into lines. What is too long loses its middle: names differ at ends."""
-    letters, wrapped = max(6, int(inches * _LETTERS)), []
-    for part in text.split("\n"):
-        part = "".join(map(_legible, one_line(part)))
-        if len(part) > (room := letters * lines):
-            part = f"{part[: room // 2]}…{part[1 - room // 2 :]}"
-        wrapped += textwrap.wrap(part, letters)
-    return "\n".join(wrapped)
+def _stacked(picture: Image.Image, pieces: Sequence[Box]) -> bytes:
+    boxes = np.rint(DPI * np.array(pieces)).astype(int)
+    stack = Image.new("RGB", (boxes[:, 2].max(), boxes[:, 3].sum()), "white")
+    for (left, top, width, height), end in zip(boxes, boxes[:, 3].cumsum(), strict=True):
+        right = min(left + width, picture.width)
+        stack.paste(picture.crop((left, top, right, top + height)), (0, end - height))
+    content = io.BytesIO()
+    stack.save(content, "png", compress_level=1)
+    return content.getvalue()
 
 
-def _height(texts: Sequence[str]) -> float:
-    return _LINE * max((len(text.splitlines()) for text in texts), default=0)
-
-
-def _legible(char: str) -> str:
-    """Add a font that has a character to the style's fallbacks, or else spell the character out."""
-    if (font := _font(char)) and font not in rcParams["font.family"]:
-        rcParams["font.family"] = [*rcParams["font.family"], font]
-    return char if font else code_point(char)
-
-
-@cache
-def _font(char: str) -> str | None:
-    """Return the first installed font that has a character."""
-    if char.isascii():
-        return _FONTS[0]
-    regular = (
-        f for f in font_manager.fontManager.ttflist if (f.weight, f.style) == (400, "normal")
-    )
-    for font in sorted(regular, key=lambda f: (f.name != _FONTS[0], f.name != _FONTS[1], f.name)):
-        letters = not any(word in font.name for word in ("Emoji", "Last Resort", "cm"))
-        if letters and font_manager.get_font(font.fname).get_char_index(ord(char)):
-            return font.name
-    return None
-
-
-def _grid(drawn: Any, grid: Grid) -> tuple[float, float]:
-    """Add the panels, and return the size that they need."""
-    panels, count = grid.panels, len(grid.panels)
-    columns = grid.columns or {4: 2, 5: 3, 6: 3, 9: 3}.get(count, min(count, 4))
-    rows, longest = ceil(count / columns), max(map(len, grid.legend), default=0)
-    width = _PAGE if columns > 1 else _COLUMN + (longest > 40) * 1.5
-    titles = [_wrap(panel.title, width / columns - 0.4, 3) for panel in panels]
-    places = drawn.add_gridspec(rows, columns)
-    every = [drawn.add_subplot(places[place], title=text) for place, text in enumerate(titles)]
-    for axes, plot in zip(every, panels, strict=True):
-        _plot(axes, plot)
-        x_label, y_label = _wrap(plot.x_label, width / columns, 1), _wrap(plot.y_label, 2, 1)
-        axes.set_xlabel(x_label, family=rcParams["font.family"])
-        axes.set_ylabel(y_label, family=rcParams["font.family"])
-    for name, step in {"x": columns, "y": -1}.items():
+def _grid(figure: Figure, grid: Grid) -> Sheet:
+    panels = grid.panels
+    columns = grid.columns or {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
+    sheet = Sheet(_PAGE if columns > 1 else _COLUMN, figure)
+    cell = sheet.width / columns
+    tall = 1.9 if len(panels) < 3 else 1.35
+    titles = fit((panel.title for panel in panels), cell - _LEFT - _RIGHT, 3)
+    every = []
+    for start in range(0, len(panels), columns):
+        row = range(start, min(start + columns, len(panels)))
+        above = _GAP + lettering.height(titles[place] for place in row)
+        below = _BOTTOM + _SLANTED * any(_is_crowded(panels[place], cell) for place in row)
+        for place in row:
+            left = (place - start) * cell
+            box = left, sheet.used + above, cell, tall
+            every.append(_plot(sheet, panels[place], titles[place], box))
+            sheet.pieces.append((left, sheet.used, cell, above + tall + below))
+        sheet.used += above + tall + below
+    for name in "xy":
         labels = [getattr(plot, f"{name}_label") for plot in panels]
         for label in set(labels):
-            own = [place for place in range(count) if labels[place] == label]
-            _share(name, [every[place] for place in own], [panels[place] for place in own])
-            for place in own:  # It is labelled only at the bottom, or at the left.
-                if place + step in own and (name == "x" or place % columns):
-                    every[place].set(**{f"{name}label": ""})
-                    every[place].tick_params(name, labelbottom=False, labelleft=False)
-    return width, rows * (_height(titles) + (2.2 if rows == 1 and columns < 3 else 1.5)) + 0.25
+            own = [place for place, each in enumerate(labels) if each == label]
+            _scale(name, [every[place] for place in own], [panels[place] for place in own])
+    _legend(sheet, grid)
+    return sheet
 
 
-def _legend(drawn: Any, grid: Grid, width: float) -> float:
-    """Add the legend, and return its height."""
-    if not (entries := [_wrap(name, width - 0.7, 1) for name in grid.legend]):
-        return 0
-    lines = ceil(len(entries) / max(1, int(width / (0.6 + max(map(len, entries)) / _LETTERS))))
-    keys = [Line2D([], [], **_line(look)) for look in grid.legend.values()]
-    legend = drawn.legend(keys, entries, loc="lower center", ncols=ceil(len(entries) / lines))
-    return legend.get_window_extent().height / DPI + 0.08
+def _legend(sheet: Sheet, grid: Grid) -> None:
+    """Add the legend below the panels, in columns. No entry is wider than a phone."""
+    entries = fit(grid.legend, _COLUMN - _KEY - _GAP, 2)
+    wide = min(_KEY + _GAP + sheet.measure(entries, size=8), _COLUMN)
+    columns = int(sheet.width / wide)
+    rows, top = ceil(len(entries) / columns), sheet.used
+    indent = (sheet.width - wide * min(columns, len(entries))) / 2
+    looks = list(grid.legend.values())
+    for row in range(rows):
+        places = range(row * columns, min((row + 1) * columns, len(entries)))
+        tall = lettering.height(entries[place] for place in places) + 0.02
+        for column, place in enumerate(places):
+            left, middle = indent + column * wide, top + tall / 2
+            x = left + _KEY * np.array([0.12, 0.5, 0.88])
+            key = Line2D(x, [middle] * 3, markevery=[1], **_line(looks[place]))
+            sheet.figure.add_artist(key).set_transform(sheet.inches)
+            sheet.text(left + _KEY, middle, entries[place], va="center_baseline", size=8)
+            sheet.pieces.append((left, top, wide, tall))
+        top += tall
+    sheet.used = top
 
 
-def _share(name: str, every: list[Any], plots: list[Plot]) -> None:
-    """Give some plots one x or y axis, with few ticks, since each costs as much as a curve."""
+def _is_crowded(plot: Plot, cell: float) -> bool:
+    """Whether the words along the x axis must slant, to fit."""
+    words = min(len(plot.x_words), _MAX_WORDS)
+    return words * (lettering.width(plot.x_words) + 0.03) > cell - sum(_margins(plot))
+
+
+def _margins(plot: Plot) -> tuple[float, float]:
+    """Return the room that a plot needs at its left and at its right."""
+    has_bar = plot.surface and plot.surface.estimated
+    words = min(lettering.width(plot.y_words), _WORD)
+    return max(_LEFT, 0.32 + words), _COLOUR_BAR if has_bar else _RIGHT
+
+
+def _plot(sheet: Sheet, plot: Plot, title: str, box: Box) -> Any:
+    """Add a plot, with its labels, across the width of a box. Return its axes."""
+    left, top, cell, tall = box
+    y_words, x_words = fit(plot.y_words, _WORD, 1), fit(plot.x_words, _WORD, 1)
+    margin, right = _margins(plot)
+    wide = cell - margin - right
+    axes = sheet.axes((left + margin, top, wide, tall), title=title)
+    axes.title.set_linespacing(_SPACING)
+    axes.set_xlabel(wrap(plot.x_label, wide + 0.2, 1), family=rcParams["font.family"], labelpad=3)
+    axes.set_ylabel(wrap(plot.y_label, tall + 0.3, 1), family=rcParams["font.family"], labelpad=3)
+    axes.axis(bool(plot.x_label))
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    _words(axes.xaxis, x_words, **slant if _is_crowded(plot, cell) else {})
+    _words(axes.yaxis, y_words)
+    if plot.surface:
+        colours = _surface(axes, plot.surface, wide)
+        if plot.surface.estimated:
+            bar = sheet.axes((left + margin + wide + _GAP, top, 0.08, tall))
+            sheet.figure.colorbar(colours, bar, label=plot.surface.label, ticks=MaxNLocator(4))
+    elif not plot.series:
+        axes.text(0.5, 0.5, "not run", ha="center", va="center", transform=axes.transAxes)
+    else:
+        axes.grid(axis="y")
+    for x, y, style_of, band in plot.series:
+        if band is not None:
+            opacity = min(0.15, 0.6 / len(plot.series))  # Many bands would run together.
+            axes.fill_between(x, *band, color=style_of.colour, alpha=opacity, linewidth=0)
+        every = 1 if style_of.dashes is None else 1 + len(x) // _MAX_MARKERS
+        axes.plot(x, y, markevery=every, clip_on=False, **_line(style_of))
+    return axes
+
+
+def _words(axis: Any, words: Sequence[str], **more: Any) -> None:
+    if words:
+        step = ceil(len(words) / _MAX_WORDS)
+        axis.set_ticks(range(0, len(words), step), words[::step], **more)
+
+
+def _scale(name: str, every: list[Any], plots: list[Plot]) -> None:
+    """Give some plots one x or y scale, with few ticks, since each costs as much as a curve."""
+    if words := getattr(plots[0], f"{name}_words"):
+        for axes in every:
+            axes.set(**{f"{name}lim": (-0.5, len(words) - 0.5)})
+        return
     for axes in every[1:]:
         getattr(axes, f"share{name}")(every[0])
     parts = [getattr(series, name) for plot in plots for series in plot.series]
@@ -172,80 +284,93 @@ def _share(name: str, every: list[Any], plots: list[Plot]) -> None:
     else:
         whole = np.max(values) > 1 and not np.mod(values, 1).any()
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
-    every[0].autoscale(axis=name)
+    every[0].autoscale(axis=name, tight=plots[0].surface is not None or None)
 
 
 def _line(look: Look) -> dict[str, Any]:
-    """Return the properties of a `Line2D`. Markers are hollow, so that equal curves both show."""
+    """Return the properties of a `Line2D`."""
     return {
         "color": look.colour,
         "linestyle": "none" if look.dashes is None else (0, look.dashes) if look.dashes else "-",
-        "linewidth": 1.1,
+        "linewidth": look.width,
         "marker": look.marker or "none",
-        "markersize": 4,
+        "markersize": look.size,
         "markeredgewidth": 0.8,
-        "markerfacecolor": "none",
+        "markerfacecolor": look.fill,
     }
 
 
-def _plot(axes: Any, plot: Plot) -> None:
-    axes.grid(axis="y")
-    axes.axis(bool(plot.x_label))
-    if not plot.series:
-        axes.text(0.5, 0.5, "not run", ha="center", va="center", transform=axes.transAxes)
-    for x, y, look, band in plot.series:
-        if band is not None:
-            opacity = min(0.15, 0.6 / len(plot.series))  # Many bands would run together.
-            axes.fill_between(x, *band, color=look.colour, alpha=opacity, linewidth=0)
-        every = 1 if look.dashes is None else 1 + len(x) // _MAX_MARKERS
-        axes.plot(x, y, markevery=every, **_line(look))
+def _surface(axes: Any, surface: Surface, wide: float) -> Any:
+    """Colour a plot, with the best value darkest, and return what a colour bar is made from."""
+    x, y, values = surface[:3]
+    low, high = np.nanmin(values), np.nanmax(values)
+    more_is_better = high - surface.best <= surface.best - low
+    shades = matplotlib.colormaps["Blues"](np.linspace(0.03, 0.85, 64))
+    colours = matplotlib.colors.ListedColormap(shades if more_is_better else shades[::-1])
+    mesh = axes.pcolormesh(x, y, values, cmap=colours, shading="nearest", rasterized=True)
+    if not surface.estimated and len(x) <= _MAX_WORDS >= len(y):
+        size = min(8, 26 * wide / len(x))  # in points; four figures must fit into a cell
+        for row, column in np.argwhere(np.isfinite(values)):
+            value = values[row, column]
+            colour = "white" if abs(value - surface.best) < 0.3 * (high - low) else "black"
+            axes.text(column, row, f"{value:.2f}", ha="center", va="center", c=colour, size=size)
+    return mesh
 
 
-def _heatmap(drawn: Any, heatmap: Heatmap) -> tuple[float, float]:
-    """Add a cell for each value, and return the size that they need."""
-    xs, ys = (sorted(set(side)) for side in zip(*heatmap.values, strict=True))
-    values = np.array([[heatmap.values.get((x, y), np.nan) for x in xs] for y in ys])
-    behind = np.abs(values - heatmap.best)
-    shades = 1 - behind / (np.nanmax(behind) or 1)
-    axes = drawn.add_subplot(xlabel=heatmap.x_label, ylabel=heatmap.y_label)
-    axes.pcolormesh(range(len(xs)), range(len(ys)), shades, cmap="Blues", vmin=-0.15, vmax=1.1)
-    axes.set_xticks(range(len(xs)), [f"{x:.3g}" for x in xs])
-    axes.set_yticks(range(len(ys)), [f"{y:.3g}" for y in ys])
-    for row, column in np.argwhere(np.isfinite(values)):
-        colour = "white" if shades[row, column] > 0.6 else "black"
-        axes.text(column, row, f"{values[row, column]:.2f}", ha="center", va="center", c=colour)
-    return max(_COLUMN, 0.7 + 0.45 * len(xs)), 1.2 + 0.3 * len(ys)
+def _bars(figure: Figure, bars: Bars) -> Sheet:
+    sheet, names = Sheet(_COLUMN, figure), fit(bars.shares, 1.3, 2)
+    left = 0.2 + sheet.measure(names, size=8)
+    tall = len(names) * (lettering.height(names) + 0.14)
+    axes = sheet.axes((left, sheet.used, _COLUMN - left - _RIGHT, tall), xlabel=bars.x_label)
+    drawn = axes.barh(range(len(names)), [*bars.shares.values()], 0.62, color=look(0).colour)
+    axes.bar_label(drawn, fmt="{:.0%}", padding=3, size=8)
+    axes.set_yticks(range(len(names)), names, family=rcParams["font.family"])
+    axes.set_xticks([0, 0.5, 1], ["0", "50%", "100%"])
+    axes.set(xlim=(0, 1.18), ylim=(len(names) - 0.5, -0.5))
+    sheet.used += tall + _BOTTOM
+    return sheet
 
 
-def _mosaic(drawn: Any, mosaic: Mosaic, heading: str) -> None:
-    """Fill the figure with the images, as one picture."""
-    tall, wide = mosaic.rows[0][1][0].shape[:2]
-    rows, count = len(mosaic.rows), max(len(images) for _, images in mosaic.rows)
-    down, across = tall + max(1, tall // 16), wide + max(1, wide // 16)  # with a white gap
-    tiles = np.ones((rows, down, count, across, 3), np.float32)
-    for row, (_, images) in enumerate(mosaic.rows):
-        for column, image in enumerate(images):
-            # Other features have another grid, which is stretched to the first row's.
-            ys, xs = np.arange(tall) * len(image) // tall, np.arange(wide) * image.shape[1] // wide
-            tiles[row, :tall, column, :wide] = np.atleast_3d(image[np.ix_(ys, xs)])
-    picture = np.nan_to_num(tiles).clip(0, 1).reshape(rows * down, -1, 3)
+def _mosaic(figure: Figure, mosaic: Mosaic) -> Sheet:
+    """Draw each row of images as one picture, under its label."""
+    count = max(len(images) for _, images in mosaic.rows)
+    pixels = mosaic.rows[0][1][0].shape[:2]
+    side = min((_MOSAIC - 2 * _GAP) / count, _LABELLED_TILE if mosaic.below else _TILE)
+    tall = min(side * pixels[0] / pixels[1], 1.2)
+    sheet = Sheet(max(_COLUMN, count * side + 2 * _GAP), figure)
 
-    labels = [_wrap(label, 1.4, 3) for label, _ in mosaic.rows]
-    margin = 0.3 + max(len(line) for line in "\n".join(labels).split("\n")) / _LETTERS
-    shape = down / across
-    side = min((_PAGE - margin) / count, 0.95 if mosaic.below else 0.7, max(0.4, 1.2 / shape))
-    above, below = ([_wrap(text, side, 2) for text in texts] for texts in mosaic[1:])
-    axes = drawn.add_axes((0, 0, 1, 1))
-    axes.set_axis_off()
-    pixels = np.rint(255 * picture).astype(np.uint8)
-    axes.imshow(pixels, interpolation="none", aspect="auto", extent=(0, count, rows, 0))
-    for row, label in enumerate(labels):
-        axes.annotate(label, (0, row + 0.5), (-4, 0), **_BESIDE, ha="right", va="center", size=8)
-    for texts, y, offset, edge in [(above, 0, 2, "bottom"), (below, rows, 0, "top")]:
-        for x, text in enumerate(texts):
-            middle = x + wide / across / 2
-            axes.annotate(text, (middle, y), (0, offset), **_BESIDE, ha="center", va=edge, size=7)
-    # Rows are tall enough for their labels, however flat the images are.
-    drawn.set_size_inches(count * side, rows * max(min(side * shape, 1.2), 0.9 * _height(labels)))
-    heading, pad = _wrap(heading, max(_COLUMN, count * side), 2), 6 + 72 * _height(above)
-    axes.annotate(heading, (0, 0), (0, pad), **_BESIDE, va="bottom", size=9)
+    def across(texts: Sequence[str]) -> None:
+        texts = fit(texts, 1.15 * side, 2)  # They are in small type.
+        for column, text in enumerate(texts):
+            colour = mosaic.frames[column] if mosaic.frames else "black"
+            sheet.text(
+                _GAP + (column + 0.46) * side, sheet.used, text, ha="center", size=7, c=colour
+            )
+        sheet.used += 0.87 * lettering.height(texts)
+
+    labels = fit((label for label, _ in mosaic.rows), sheet.width, 2)
+    for place, (label, (_, images)) in enumerate(zip(labels, mosaic.rows, strict=True)):
+        sheet.line(label, size=8)
+        across(() if place else mosaic.above)
+        axes = sheet.axes((_GAP, sheet.used, count * side, tall))
+        axes.set_axis_off()
+        strip, share = _strip(images)
+        axes.imshow(strip, interpolation="none", aspect="auto", extent=(0, len(images), 1, 0))
+        for column, colour in enumerate(mosaic.frames):
+            frame = Rectangle((column, 0), *share, fill=False, ec=colour, lw=1.6, clip_on=False)
+            axes.add_artist(frame)
+        axes.set(xlim=(0, count), ylim=(1, 0))
+        sheet.used += tall + 0.02
+    across(mosaic.below)
+    return sheet
+
+
+def _strip(images: Sequence[np.ndarray]) -> tuple[np.ndarray, tuple[float, float]]:
+    """Join images with white gaps, and say how much of a tile's width and height each one fills."""
+    tall, wide = images[0].shape[:2]
+    below, beside = ceil(tall / 12), ceil(wide / 12)
+    tiles = np.ones((tall + below, len(images), wide + beside, 3))
+    for column, image in enumerate(images):
+        tiles[:tall, column, :wide] = np.nan_to_num(np.atleast_3d(image)).clip(0, 1)
+    strip = np.rint(255 * tiles).astype(np.uint8).reshape(tall + below, -1, 3)
+    return strip, (wide / (wide + beside), tall / (tall + below))

@@ -20,11 +20,22 @@ _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 1.5))
 
 
 class Look(NamedTuple):
-    """`dashes` are lengths on and off: empty for a solid line, and None for no line."""
+    """How a series is drawn.
+
+    `dashes` are lengths on and off: empty for a solid line, and None for no line. Markers are
+    hollow unless they have a `fill`, so that two equal curves both show.
+    """
 
     colour: str
     marker: str = ""
     dashes: tuple[float, ...] | None = ()
+    size: float = 4
+    fill: str = "none"
+    width: float = 1.1
+
+
+BEST = Look("black", "*", None, size=11, fill="#ffd21f")
+TRIED = Look("0.62", ".", None, size=3.5, fill="0.62")
 
 
 def look(number: int) -> Look:
@@ -34,7 +45,7 @@ def look(number: int) -> Look:
 
 
 class Looks:
-    """Within a report, a name has one look, and a look has one name."""
+    """Gives each name one look, and each look one name, throughout a report."""
 
     def __init__(self) -> None:
         self._given: dict[str, Look] = {}
@@ -59,10 +70,32 @@ class Series(NamedTuple):
     band: tuple[np.ndarray, np.ndarray] | None = None
 
 
+class Surface(NamedTuple):
+    """The colours of a heat map: `values` has a row for each y and a column for each x.
+
+    `best` is the value that is darkest. An `estimated` surface gets a colour bar, and a measured
+    one has its values written in its cells.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    values: np.ndarray
+    label: str
+    best: float
+    estimated: bool
+
+
 class Plot(NamedTuple):
     """Series on two axes, which are hidden if they have no labels.
 
-    Those named in `logarithmic` are so if they span powers of ten.
+    Attributes
+    ----------
+    logarithmic
+        The axes, "x" or "y", that are logarithmic if their values span powers of ten.
+    x_words, y_words
+        For an axis of words, the word at 0, 1, 2 and so on.
+    surface
+        A heat map to draw behind the series.
     """
 
     title: str
@@ -70,11 +103,21 @@ class Plot(NamedTuple):
     y_label: str
     series: Sequence[Series]
     logarithmic: str = ""
+    x_words: Sequence[str] = ()
+    y_words: Sequence[str] = ()
+    surface: Surface | None = None
+
+
+class Bars(NamedTuple):
+    """A bar for each name, whose length is a share from 0 to 1."""
+
+    x_label: str
+    shares: Mapping[str, float]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Panels in reading order. Plots share an axis where it has the same label."""
+    """Panels in reading order. Plots share a scale where it has the same label."""
 
     panels: Sequence[Plot]
     columns: int = 0
@@ -82,20 +125,15 @@ class Grid:
 
 
 class Mosaic(NamedTuple):
-    """Labelled rows of grey or colour images in [0, 1], with texts above and below the columns."""
+    """Labelled rows of grey or colour images in [0, 1].
+
+    Each column may have a text `above` and `below` it, and the colour of a frame around it.
+    """
 
     rows: Sequence[tuple[str, Sequence[np.ndarray]]]
     above: Sequence[str] = ()
     below: Sequence[str] = ()
-
-
-class Heatmap(NamedTuple):
-    """A value for some of the pairs of x and y. The `best` of them is the darkest."""
-
-    x_label: str
-    y_label: str
-    values: Mapping[tuple[float, float], float]
-    best: float
+    frames: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -105,5 +143,5 @@ class Figure:
     name: str
     heading: str
     caption: str
-    body: Grid | Mosaic | Heatmap
+    body: Grid | Mosaic | Bars
     notes: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The fits themselves: their bases, what they made of damage, and how they converged."""
+"""The fits themselves: their bases and codes, their repairs of damage, and their convergence."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,18 +10,20 @@ from dashboards.figures import Figure, Grid, Looks, Mosaic, Plot, Series
 from dashboards.methods import matrix
 from dashboards.mistakes import FULL_TRUST
 from dashboards.page import MAX_DATASETS, Section, evenly
-from dashboards.problems import DAMAGE, Problem, best_of_each
+from dashboards.problems import Problem, best_of_each
 from dashboards.tables import Table
+from dashboards.wording import chosen, method, rounded
+from study.results.ranked import scoring_axes
 from study.results.results import Results
-from study.results.winner import scoring_axes
 from study.tracking.records import Record
 from tasks import names
 from tasks.methods import catalogue
 
-_MAX_TILES = 12  # in a row
+_MAX_TILES = 10  # in a row
 _MAX_ROWS = 12
 _MAX_LEVELS = 5  # of s_w, for one algorithm
 _EXAMPLES = 3
+_MAX_CLASSES, _MAX_CODES = 10, 300  # in the map of the codes, which t-SNE draws in about a second
 _VIEWS = ("damaged", "trust", "repaired")
 _SOLVING = ("features", "algorithm", "solver", "loss")
 _ERRORS = {
@@ -31,11 +33,13 @@ _ERRORS = {
 
 
 def fits(problems: Sequence[Problem], looks: Looks) -> Section:
-    """Show each dataset's bases and repairs, and then how the fits converged."""
+    """Show each dataset's codes, bases and repairs, and then how the fits converged."""
     section, by_dataset = Section("Fits"), dict[str, list[Problem]]()
     for problem in problems:
         by_dataset.setdefault(problem.dataset, []).append(problem)
-    for own in section.first(by_dataset.values(), MAX_DATASETS, "datasets"):
+    for own in section.first(by_dataset.values(), MAX_DATASETS, "datasets", lambda p: p[0].dataset):
+        with section.pictures():
+            section.items += _codes(own[0], section, looks)
         if own[0].pictured:
             with section.pictures():
                 section.items += _bases(own[0], section)
@@ -48,9 +52,10 @@ def fits(problems: Sequence[Problem], looks: Looks) -> Section:
 
 def _fit(results: Results, record: Record, axes: Mapping[str, Any] | None = None) -> str:
     """Name a trial's fit by some `axes`; by default, by all that bear on it."""
-    later = {DAMAGE, "dataset", "seed", "projection", "align", *scoring_axes(results.launch)}
-    kept = {axis: value for axis, value in (axes or record.axes).items() if axis not in later}
-    return names.describe(kept) + " (sees labels)" * results.launch.supervised(record.axes)
+    later = {"projection", "align", *scoring_axes(results.launch)}
+    given = axes or rounded(record.axes, list(results.searched.get(record.cell or "", {})))
+    kept = {axis: value for axis, value in given.items() if axis not in later}
+    return method(kept) + " (sees labels)" * results.launch.supervised(record.axes)
 
 
 def _solving(results: Results, record: Record) -> str:
@@ -67,9 +72,43 @@ def _repairing(record: Record) -> bool:
 def _leading(problem: Problem) -> list[Record]:
     """Return the trials that have a fit, those of the best methods first."""
     records = problem.results.records
-    trials = [ranked.trial for ranked in problem.ranking() if ranked.reads_fit] + problem.trials
+    trials = [
+        each.trial for each in (*problem.rows(), *problem.settings()) if each.reads_fit
+    ] + problem.trials
     finished = (records[trial] for trial in dict.fromkeys(trials) if not records[trial].cause)
     return [r for r in finished if r.stage != names.SEARCH and r.axes["algorithm"] != "pixels"]
+
+
+def _codes(problem: Problem, section: Section, looks: Looks) -> list[Figure]:
+    """Map the best clustering's codes into two dimensions, with a colour for each class."""
+    verdict = problem.verdict()
+    best = verdict and (verdict.factorization or verdict.winner)
+    if not best or best.distance != names.CLUSTERS:
+        return []
+    stored = problem.results.stored(best.trial)
+    classes, H = np.array(stored.dataset.classes)[stored.labels], stored.fit().H
+    shown = section.first(dict.fromkeys(classes.tolist()), _MAX_CLASSES, "classes in the codes")
+    images = np.array(evenly(np.flatnonzero(np.isin(classes, shown)).tolist(), _MAX_CODES))
+    if H is None or len(images) < 4 or not np.ptp(H[:, images], axis=1).any():
+        return []
+    from sklearn.manifold import TSNE  # Slow to import, and most studies never cluster.
+
+    perplexity = min(30, (len(images) - 1) / 3)  # 30 is usual, but it needs three times as many.
+    start = "pca" if len(H) > 1 else "random"
+    tsne = TSNE(perplexity=perplexity, init=start, max_iter=400, random_state=0)
+    x, y = tsne.fit_transform(H[:, images].T).T
+    given = looks.of(f"class {name}" for name in shown)
+    legend = {name: look._replace(dashes=None) for name, look in given.items()}
+    members = (classes[images] == name for name in shown)
+    clouds = [
+        Series(x[own], y[own], look) for own, look in zip(members, legend.values(), strict=True)
+    ]
+    caption = (
+        "Each point is an image's code in H. t-SNE has put them on a plane so that neighbours stay "
+        "neighbours, and the axes mean nothing else. Look for whether each colour keeps together."
+    )
+    heading, body = f"{problem.name}: {chosen(best)}", Grid([Plot("", "", "", clouds)], 1, legend)
+    return [Figure(f"codes-{problem.stem}", heading, caption, body)]
 
 
 def _bases(problem: Problem, section: Section) -> list[Figure]:
@@ -80,17 +119,19 @@ def _bases(problem: Problem, section: Section) -> list[Figure]:
             ladder = ladders.setdefault(_solving(results, record), {})
             if not ladder or record.stage == names.GRID:
                 ladder.setdefault(record.axes.get("s_w") or 0, record)
-    pictured = section.first(ladders.values(), _MAX_ROWS, f"algorithms on {problem.name}")
-    for ladder in pictured:
-        for s_w in evenly(sorted(ladder), min(_MAX_LEVELS, _MAX_ROWS // len(pictured))):
+    pictured = section.first(ladders, _MAX_ROWS, f"bases on {problem.name}")
+    for ladder in (ladders[name] for name in pictured):
+        best, *others = ladder
+        room = min(_MAX_LEVELS, _MAX_ROWS // len(pictured))
+        for s_w in sorted([best, *evenly(sorted(others), room - 1)]):
             record = ladder[s_w]
             images = results.stored(record.id).basis_images()[:_MAX_TILES]
             tiles = [image / (np.abs(image).max() or 1) for image in images]
             shades = [(tile + 1) / 2 for tile in tiles] if images.min() < 0 else tiles
             rows.append((_fit(results, record), shades))
     caption = (
-        "The first basis images, each scaled to its own peak. Black is zero; in a basis with "
-        "negative entries, mid-grey is."
+        "The first columns of W, each scaled to its own peak. Look for whether they are whole "
+        "images or small parts. Black is zero, or mid-grey is if a basis has negative entries."
     )
     return [Figure(f"basis-{problem.stem}", problem.name, caption, Mosaic(rows))] if rows else []
 
@@ -99,17 +140,20 @@ def _repairs(problems: list[Problem], section: Section) -> list[Figure]:
     """Show the best fit whose loss weighs pixels, under each kind of damage."""
     rows, results = [], problems[0].results
     damaged = [problem for problem in problems if problem.damage != names.CLEAN]
-    for problem in section.spread(damaged, _MAX_ROWS, "kinds of damage in the repairs"):
+    for problem in section.spread(damaged, _MAX_ROWS, "repairs", lambda p: p.name):
         record = next((r for r in _leading(problem) if _repairing(r)), None)
         if record and (found := results.stored(record.id).repairs()).trust is not None:
             views = list(zip(found.damaged, FULL_TRUST * found.trust, found.repaired, strict=True))
             tiles = [tile for own in evenly(views, _EXAMPLES) for tile in own]
-            rows.append((f"{problem.damage}:\n{_fit(results, record)}", tiles))
+            rows.append((f"{problem.damage}: {_fit(results, record)}", tiles))
     if not rows:
         return []
-    caption = "Training images, the fit's trust in each pixel (black: discounted), and its repairs."
+    caption = (
+        "Damaged training images, how far the fit trusted each pixel (black: not at all), and its "
+        "repairs. Look for whether the black pixels are the damaged ones."
+    )
     dataset, body = problems[0].dataset, Mosaic(rows, _VIEWS * (len(rows[0][1]) // len(_VIEWS)))
-    return [Figure(f"repairs-{file_stem(dataset)}", dataset, caption, body)]
+    return [Figure(f"repairs-{file_stem(dataset, results.datasets)}", dataset, caption, body)]
 
 
 def _recovery(problems: list[Problem]) -> list[Table]:
@@ -128,7 +172,7 @@ def _recovery(problems: list[Problem]) -> list[Table]:
         ]
         caption = f"{what} against the undamaged training images of {dataset}, under each damage."
         if rows and column in results.table:
-            name = f"{stem}-{file_stem(dataset)}"
+            name = f"{stem}-{file_stem(dataset, results.datasets)}"
             tables.append(matrix(name, f"{dataset}: {title}", caption, rows, sign))
     return tables
 
@@ -142,26 +186,33 @@ def _curves(results: Results, record: Record) -> dict[str, dict[int, float]]:
         return {}
     first = next(iter(objective.values()), 0)
     changes = {step: (value - first) / (abs(first) or 1) for step, value in objective.items()}
-    found = {"‖V − WH‖/‖V‖": errors, "own objective (rel. change)": changes}
+    found = {"error ‖V − WH‖/‖V‖": errors, "objective, change from start": changes}
     return {name: curve for name, curve in found.items() if len(curve) > 1}
 
 
 def _convergence(problems: list[Problem], section: Section, looks: Looks) -> list[Figure]:
-    """Draw the curves of each algorithm's best fit."""
+    """Draw the objective of each algorithm's best fit against time."""
     results, legend = problems[0].results, looks.of([])
     panels: dict[tuple[str, str], list[Series]] = {}
     for problem in problems[:MAX_DATASETS]:
         leading = best_of_each(_leading(problem), lambda record: _solving(results, record))
-        for record in section.first(leading, _MAX_ROWS, "algorithms and solvers"):
-            for what, values in _curves(results, record).items():
-                legend = looks.of([*legend, name := _solving(results, record)])
-                x, y = np.array(list(values.items())).T
+        named = {_solving(results, record): record for record in leading}
+        for name in section.first(named, _MAX_ROWS, "algorithms in the convergence"):
+            metrics = named[name].metrics
+            for what, values in _curves(results, named[name]).items():
+                legend = looks.of([*legend, name])
+                steps, y = np.array(list(values.items())).T
+                x = metrics["fit_seconds"] * steps / steps[-1]
                 panels.setdefault((what, problem.name), []).append(Series(x, y, legend[name]))
     plots = [
-        Plot(name, "iteration", what, own, "xy")
-        for (what, name), own in sorted(panels.items(), key=lambda item: item[0][0], reverse=True)
+        Plot(name, "seconds", what, panels[what, name], "xy")
+        for what, name in sorted(panels, key=lambda key: key[0])
     ]
-    caption = "Each algorithm's best fit."
+    caption = (
+        "Each algorithm's best fit. A curve that is still falling at its end was stopped early. An "
+        "algorithm whose objective is not the error has that drawn too. A fit's time is shared "
+        "evenly among its iterations."
+    )
     if (converged := results.table["converged"].dropna()).size:
         caption += f" Of {converged.size} trials' fits, {converged.sum()} met their stopping rule."
     return [Figure("convergence", "", caption, Grid(plots, 0, legend))] if plots else []

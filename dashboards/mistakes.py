@@ -8,14 +8,17 @@ import pandas as pd
 
 from dashboards.figures import Figure, Mosaic
 from dashboards.page import MAX_DATASETS, Section, evenly
-from dashboards.problems import Problem, label
+from dashboards.problems import Problem
 from dashboards.tables import Table
-from study.results.winner import Ranked
+from dashboards.wording import chosen
+from study.results.ranked import Ranked
 from tasks import names
 
 FULL_TRUST = 0.9  # its shade, which must stand out from the page
 
 _PICTURED = 6
+_PICTURED_HITS = 2
+_MISSED, _RECOGNISED = "#c2410c", "#00805a"  # the colours of their frames
 _MAX_CONFUSIONS = 10
 _MAX_LISTED = 30  # missed images on the page
 
@@ -23,13 +26,21 @@ _MAX_LISTED = 30  # missed images on the page
 def mistakes(problems: Sequence[Problem]) -> Section:
     """Give the best recogniser's missed images, commonest confusions and rate by class."""
     section = Section("Mistakes")
-    tested = (p for p in problems if p.conditions(names.RATE) and p.tuned(names.RATE))
-    for problem in section.first(tested, MAX_DATASETS, "datasets"):
-        best = problem.tuned(names.RATE)[0]
+    tested = [problem for problem in problems if problem.conditions(names.RATE)]
+    for problem in section.first(tested, MAX_DATASETS, "datasets", lambda p: p.dataset):
+        if not (best := recogniser(problem)):
+            continue
         with section.pictures():
             section.items += _picture(problem, best)
         _add_tables(section, problem, best)
     return section
+
+
+def recogniser(problem: Problem) -> Ranked | None:
+    """Return the winner or, if that is a clustering, the method with the best recognition rate."""
+    own = problem.results.objective.distance in problem.results.distances
+    verdict = problem.verdict() if own else problem.verdict(None, names.RATE)
+    return verdict.winner if verdict else None
 
 
 def _predictions(problem: Problem, ranked: Ranked, trial: str) -> pd.DataFrame:
@@ -46,8 +57,11 @@ def _add_tables(section: Section, problem: Problem, ranked: Ranked) -> None:
     every = pd.concat(by_seed, ignore_index=True)
     every = every.rename(columns={"truth": "class", "label": "taken for"})
     missed = every[~every["correct"]]
-    about = f"{label(ranked)} on {problem.name}, {ranked.condition}"
-    section.text += f"Over all seeds, {about}, missed {len(missed)} of {len(every)} images.\n"
+    about = f"{chosen(ranked)} on {problem.name}, {ranked.condition}"
+    seeds = f", over {len(ranked.records)} seeds" * (len(ranked.records) > 1)
+    section.text += f"On {problem.name}, the winning setting, {chosen(ranked)}, missed "
+    section.text += f"{len(missed)} of {len(every)} {ranked.condition} test images"
+    section.text += f"{seeds}.\n"
 
     def add(name: str, title: str, caption: str, rows: pd.DataFrame, **more: Any) -> None:
         if len(rows):
@@ -59,7 +73,9 @@ def _add_tables(section: Section, problem: Problem, ranked: Ranked) -> None:
         times = missed.groupby(["class", "taken for"]).size().rename("times")
         pairs = times.sort_values(ascending=False, kind="stable").reset_index()
         pairs["share of the class"] = pairs["times"] / classes["shown"][pairs["class"]].to_numpy()
-        caption = f"The commonest confusions of {about}."
+        caption = (
+            f"The commonest confusions of {about}. Look for two classes that keep being mixed up."
+        )
         add("confusions", "confusions", caption, pairs.head(_MAX_CONFUSIONS), data=pairs)
         caption = f"The rate in each class of {about}, the lowest first."
         add("classes", "rate by class", caption, classes.sort_values("rate").reset_index())
@@ -69,29 +85,35 @@ def _add_tables(section: Section, problem: Problem, ranked: Ranked) -> None:
 
 
 def _picture(problem: Problem, ranked: Ranked) -> list[Figure]:
-    """Show missed images above their matches. With `robust`, show its trust, and some hits too."""
+    """Show missed images, and a few recognised ones, above what they were matched with."""
     rows, stored = _predictions(problem, ranked, ranked.trial), problem.results.stored(ranked.trial)
-    trusts = ranked.distance == "robust"
-    places = evenly(list(rows.index[~rows["correct"]]), _PICTURED - 2 * trusts)
-    places += evenly(list(rows.index[rows["correct"]]), trusts * (_PICTURED - len(places)))
+    places = evenly(list(rows.index[~rows["correct"]]), _PICTURED - _PICTURED_HITS)
+    places += evenly(list(rows.index[rows["correct"]]), _PICTURED - len(places))
     if not problem.pictured or (rows := rows.loc[places]).empty:
         return []
     images = stored.shown(ranked.condition, places)
-    above = [f"{truth}\n{image}" for truth, image in zip(rows["truth"], rows["image"], strict=True)]
-    views, below, caption = [("test image", list(images))], [], "Missed images, with their classes."
-    if trusts:
+    above = [
+        f"{'recognised' if row.correct else 'MISSED'}\n{row.truth}\n{row.image}"
+        for row in rows.itertuples()
+    ]
+    frames = [_RECOGNISED if correct else _MISSED for correct in rows["correct"]]
+    views, below = [("Test images, with their classes and names", list(images))], []
+    caption = "Missed images are framed in red, and recognised ones in green."
+    if ranked.distance == "robust":
         hidden = stored.model(ranked.distance, whole_gallery=False).occlusion_map(images, (0, 1))
-        views.append(("trust (black: discounted)", list(FULL_TRUST * (1 - hidden))))
-        caption = "Missed images and then recognised ones, and how far robust trusted each pixel."
+        views.append(("The pixels that robust discounted (black)", list(FULL_TRUST * (1 - hidden))))
+        caption += " The discounted pixels should be the hidden ones."
     if rows["label"].notna().all():  # Format 1 kept no wrong labels.
-        dataset, train = stored.dataset, stored.details.train
-        classes = np.array(dataset.classes)[dataset.labels[train]]
-        answers = zip(rows["match_index"], rows["label"], strict=True)
-        found = [np.argmax(train == k if k >= 0 else classes == given) for k, given in answers]
-        views.append(("taken for", list(stored.repairs().repaired[found])))
-        below = [f"{classes[k]}\n{dataset.names[train[k]]}" for k in found]
+        training, train = stored.repairs(), stored.details.train[stored.order]
+        # A classifier gives a class and no match. Then one image of that class stands for it.
+        found = [
+            np.argmax(train == match if match >= 0 else training.labels == label)
+            for match, label in zip(rows["match_index"], rows["label"], strict=True)
+        ]
         matched = (rows["match_index"] >= 0).all()
-        what = "the training image that it matched" if matched else "one example of the class given"
-        caption += f" Below each is {what}, as the recogniser had it."
-    heading = f"{problem.name}, {ranked.condition}: {label(ranked)}"
-    return [Figure(f"missed-{problem.stem}", heading, caption, Mosaic(views, above, below))]
+        what = "The training images that they matched" if matched else "An image of the class given"
+        views.append((what, list(training.repaired[found])))
+        below = [f"{training.labels[k]}\n{training.names[k]}" for k in found]
+        caption += " Look for whether you would have made the same mistakes."
+    heading = f"{problem.name}, {ranked.condition}: {chosen(ranked)}"
+    return [Figure(f"missed-{problem.stem}", heading, caption, Mosaic(views, above, below, frames))]

@@ -17,7 +17,7 @@ from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Look, Looks, Plot, Series
 from dashboards.page import Section
 from dashboards.problems import DAMAGE, Problem, notes, occlusion, title
-from dashboards.record import add_samples
+from dashboards.record import samples
 from dashboards.tables import Table
 from study.results.results import Results
 from study.tracking.records import Record
@@ -157,7 +157,9 @@ def figures(problems: Sequence[Problem], looks: Looks) -> tuple[Section, set[str
     by_name = {problem.dataset: problem for problem in reversed(problems)}
     for number, dataset in enumerate(DATASETS, 2):
         if dataset in by_name:
-            add_samples(section, by_name[dataset], f"figure-{number:02}", f"Figure {number}. ")
+            problem, name = by_name[dataset], f"figure-{number:02}"
+            caption = f"Figure {number}. Test images under each condition."
+            section.items += samples(section, problem, name, caption, problem.conditions())
     if not (occluded := _occluded(results)):
         return section, set()
     found = section.first(variants(results).items(), _MAX_VARIANTS // 2, "variants", itemgetter(0))

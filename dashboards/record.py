@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Mosaic
+from dashboards.mistakes import recogniser
 from dashboards.page import MAX_DATASETS, Section, evenly
-from dashboards.problems import Problem, notes, occlusion
+from dashboards.problems import Problem, best_of_each, notes, occlusion
 from dashboards.tables import Table, csv
 from study.results.results import Results
 from study.tracking.addresses import shareable
@@ -19,7 +21,7 @@ _FINGERPRINT = 16  # hexadecimal digits
 
 
 def data(results: Results, problems: Sequence[Problem], pictured: Sequence[Problem]) -> Section:
-    """Tabulate the datasets and the conditions, and show test images of those `pictured`."""
+    """Say what was read, and what was done to it. Those `pictured` show their other conditions."""
     section, summaries = Section("Data"), {p.dataset: p.summary for p in problems}
     rows = [
         {
@@ -33,15 +35,22 @@ def data(results: Results, problems: Sequence[Problem], pictured: Sequence[Probl
         for name, facts in results.datasets.items()
     ]
     caption = (
-        "Sizes are width by height. Chance is the rate of taking a training image's label at "
-        "random. The fingerprint is the same for the same pixels, labels and rule of splitting."
+        "Check that the summary is what you meant. Sizes are width by height. Chance is the rate "
+        "of taking a training image's label at random. The fingerprint is the same for the same "
+        "pixels, labels and rule of splitting."
     )
     section.items.append(
         Table("datasets", "Datasets", caption, pd.DataFrame(rows), notes(problems))
     )
 
+    for problem in section.first(
+        best_of_each(problems, _dataset), MAX_DATASETS, "datasets", _dataset
+    ):
+        section.items += _classes(problem)
+
     damages = dict.fromkeys(p.damage for p in problems if p.damage != names.CLEAN)
-    described = [(name, "training", occlusion(results, name).description) for name in damages]  # type: ignore[union-attr]
+    painted = ((name, occlusion(results, name)) for name in damages)
+    described = [(name, "training", each.description) for name, each in painted if each]
     tested = (item for item in results.conditions.items() if item[0] != names.TRAIN)
     described += [(name, "test", condition.description) for name, condition in tested]
     if described:
@@ -49,23 +58,63 @@ def data(results: Results, problems: Sequence[Problem], pictured: Sequence[Probl
         table = pd.DataFrame(described, columns=["condition", "images", "description"])
         folded = len(table) > _MAX_CONDITIONS
         section.items.append(Table("conditions", "Conditions", caption, table, folded=folded))
-    for problem in section.first(pictured, MAX_DATASETS, "datasets"):
-        add_samples(section, problem, f"samples-{problem.stem}")
+    for problem in pictured[:MAX_DATASETS]:
+        others = [
+            name for name in problem.conditions(names.RATE) if name not in _shown_first(problem)
+        ]
+        caption = "Test images under the other conditions. Check that they look as you intended."
+        section.items += samples(section, problem, f"conditions-{problem.stem}", caption, others)
     return section
 
 
-def add_samples(section: Section, problem: Problem, name: str, lead_in: str = "") -> None:
-    """Add a figure of a few test images under each condition."""
-    conditions = problem.conditions(names.RATE)
-    if not (problem.pictured and conditions and problem.tuned(names.RATE)):
-        return
+def hidden_images(section: Section, problem: Problem) -> list[Figure]:
+    """Show a few test images as they are, and as they were hidden for the winner's test."""
+    caption = "Some of the test images. Look at how much of each was left to recognise."
+    name = f"samples-{file_stem(problem.dataset, problem.results.datasets)}"
+    return samples(section, problem, name, caption, _shown_first(problem))
+
+
+def samples(
+    section: Section, problem: Problem, name: str, caption: str, conditions: Sequence[str]
+) -> list[Figure]:
+    """Return a figure with a row of test images for each condition, if there are any to show."""
+    if not (problem.pictured and conditions and (best := recogniser(problem))):
+        return []
     with section.pictures():
-        stored, rows = problem.results.stored(problem.tuned(names.RATE)[0].trial), []
+        stored, rows = problem.results.stored(best.trial), []
+        counts = {score.condition: len(score.image) for score in stored.tested}
         for condition in section.spread(conditions, _MAX_CONDITIONS, "conditions in the samples"):
-            places = evenly(range(problem.facts.test[condition]), _SAMPLES)
+            places = evenly(range(counts[condition]), _SAMPLES)
             rows.append((condition, list(stored.shown(condition, places))))
-        caption = f"{lead_in}Test images under each condition. {problem.facts.credit}"
-        section.items.append(Figure(name, problem.dataset, caption, Mosaic(rows)))
+        caption = f"{caption} {problem.facts.credit}".strip()
+        return [Figure(name, problem.dataset, caption, Mosaic(rows))]
+    return []
+
+
+def _dataset(problem: Problem) -> str:
+    return problem.dataset
+
+
+def _shown_first(problem: Problem) -> list[str]:
+    """Return the condition that judges the winner, after the same test set without occlusion."""
+    clean = names.condition(problem.results.conditions[problem.focus].set, names.CLEAN)
+    known = problem.conditions(names.RATE)
+    return [name for name in dict.fromkeys([clean, problem.focus]) if name in known]
+
+
+def _classes(problem: Problem) -> list[Table]:
+    """Tabulate the classes by name, with their numbers of images in each set."""
+    images = problem.results.images(problem.dataset)
+    if images is None or images.tolerance:  # With a tolerance, each image is a class of its own.
+        return []
+    seed = problem.results.records[problem.trials[0]].axes["seed"]
+    counts = [{"class": name, **own} for name, own in images.counts(seed).items()]
+    caption = f"The number of images under seed {seed}. Check that these are the classes you meant."
+    name, heading = (
+        f"counts-{file_stem(problem.dataset, problem.results.datasets)}",
+        f"{problem.dataset}: images in each class",
+    )
+    return [Table(name, heading, caption, pd.DataFrame(counts), folded=True)]
 
 
 def shared(problems: Sequence[Problem]) -> Section:
@@ -93,8 +142,13 @@ def failures(results: Results) -> Section:
             cause = shareable(record.cause)[:_MAX_CAUSE]
             alike.setdefault((record.axes["dataset"], cause), []).append(trial)
     rows = [
-        {"dataset": dataset, "trials": len(trials), "first trial": trials[0]}
-        | {"its setting": names.describe(results.settings[trials[0]]), "cause": cause}
+        {
+            "dataset": dataset,
+            "trials": len(trials),
+            "first trial": trials[0],
+            "its setting": names.describe(results.settings[trials[0]]),
+            "cause": cause,
+        }
         for (dataset, cause), trials in alike.items()
     ]
     if rows:
@@ -120,7 +174,7 @@ def rerun(results: Results) -> Section:
         section.code = {"Command": "nmf-study launch config.yaml", "config.yaml": launch.config}
         section.files["config.yaml"] = launch.config.encode()
     else:
-        section.text = "The config is not on this machine, or its release did not keep it."
+        section.text = "The config is not on this machine, or an early release did not keep it."
     if launch.versions:
         section.code["Versions"] = ", ".join(f"{k} {v}" for k, v in launch.versions.items())
     return section

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dashboards import page, paper, record
+from dashboards import fits, glossary, page, paper, record
 from dashboards.claims import DATASETS
 from dashboards.curves import curves
 from dashboards.escaping import file_stem
-from dashboards.figures import Figure, Looks
-from dashboards.fits import fits
+from dashboards.figures import Figure, Grid, Looks
+from dashboards.landscape import Terrain, landscape
 from dashboards.methods import methods
 from dashboards.mistakes import mistakes
-from dashboards.page import Chapter, Section
+from dashboards.page import MAX_DATASETS, Answer, Chapter, Section
 from dashboards.problems import Problem, best_of_each, problems
 from dashboards.searches import searches
 from dashboards.summary import summary
 from dashboards.tables import Table, write
 from study.results.results import Results
-from tasks import manifest
+from tasks import manifest, names
 
 _DIGEST = ".digests.json"  # of what the report was made from, once it is whole
 _FOLDERS = ("figures/", "tables/")
@@ -30,8 +30,10 @@ def write_report(studies: Sequence[Results], folder: Path) -> Path:
 
     Figures and tables of an earlier report that no longer apply are removed. Other files stay.
 
-    Raises:
-        InputError: If that would replace a file that is not ours.
+    Raises
+    ------
+    InputError
+        If that would replace a file that is not ours.
     """
     ours = {name for name in manifest.written(folder) if name.startswith(_FOLDERS)}
     digest, kept = _digest(studies), [folder / name for name in (_DIGEST, manifest.PAGE, *ours)]
@@ -45,20 +47,16 @@ def write_report(studies: Sequence[Results], folder: Path) -> Path:
     tables = [table for chapter in contents for table in chapter.items(Table)]
     texts = {f"tables/{table.name}.csv": table.csv() for table in tables}
     texts |= {f"tables/{table.name}.tex": table.tex() for table in tables}
-    files = {
-        *texts,
-        *(f"figures/{each.name}.{kind}" for each in figures for kind in ("pdf", "png")),
-    }
-    manifest.claim(folder, [manifest.PAGE, _DIGEST, *files])
-    manifest.remove(folder, ours - files)
+    pictures = {f"figures/{each.name}.{kind}" for each in figures for kind in ("pdf", "png")}
+    manifest.claim(folder, [manifest.PAGE, _DIGEST, *texts, *pictures])
+    manifest.remove(folder, ours - {*texts, *pictures})
     write(b"null", folder / _DIGEST)  # An interrupted report must not pass for whole.
     for name in _FOLDERS:
         (folder / name).mkdir(exist_ok=True)
-    for figure in figures:
-        drawing.save(figure, folder / "figures")
+    narrow = {figure.name: drawing.save(figure, folder / "figures") for figure in figures}
     for name, content in texts.items():
         write(content, folder / name)
-    write(page.html(contents, folder), folder / manifest.PAGE)
+    write(page.html(contents, folder, narrow), folder / manifest.PAGE)
     whole = all(results.images(name) for results in studies for name in results.datasets)
     if whole and not any(section.missing for chapter in contents for section in chapter.sections):
         write(digest, folder / _DIGEST)
@@ -66,10 +64,11 @@ def write_report(studies: Sequence[Results], folder: Path) -> Path:
 
 
 def _digest(studies: Sequence[Results]) -> bytes:
-    """Hash the results with the source that shows them, as a JSON string."""
+    """Hash the results with the source that judges and shows them, as a JSON string."""
     facts = [(s.name, s.launch, s.missing, s.table.to_csv(index=False)) for s in studies]
     digest = hashlib.sha256(ascii(facts).encode())
-    for source in sorted(Path(__file__).parent.glob("*.*")):
+    root = Path(__file__).parents[1]
+    for source in sorted([*root.glob("dashboards/*.*"), *root.glob("study/results/*.py")]):
         digest.update(source.read_bytes())
     return f'"{digest.hexdigest()}"'.encode()
 
@@ -80,13 +79,15 @@ def chapters(studies: Sequence[Results]) -> list[Chapter]:
     own = [_study(results, found, looks) for results, found in read.items()]
     if len(own) == 1:
         return own
-    headlines = [
-        headline._replace(problem=f"{chapter.title}: {headline.problem}")
+    answers = [
+        Answer(
+            f"{chapter.title}: {each.problem}", each.headline, each.numbers, caveats=each.caveats
+        )
         for chapter in own
-        for headline in chapter.sections[0].headlines
+        for each in chapter.sections[0].answers
     ]
-    sections = [Section("Each study's winner", headlines=headlines)]
-    if every := [problem for found in read.values() for problem in found if problem.ranking()]:
+    sections = [Section("Each study's answer", answers=answers)]
+    if every := [problem for found in read.values() for problem in found if problem.rows()]:
         sections += [methods(every), curves(every, looks), record.shared(every)]
     unfinished = ", ".join(results.name for results in studies if results.missing)
     first = Chapter(
@@ -100,9 +101,13 @@ def chapters(studies: Sequence[Results]) -> list[Chapter]:
 
 
 def _prefixed(chapter: Chapter, place: int) -> Chapter:
+    """Keep a chapter's files and anchors apart from those of the other studies."""
     prefix = f"{place}-{file_stem(chapter.title)}-"
     for section in chapter.sections:
         section.items = [replace(item, name=prefix + item.name) for item in section.items]
+        for answer in section.answers:
+            answer.tables = [replace(each, name=prefix + each.name) for each in answer.tables]
+            answer.figures = [replace(each, name=prefix + each.name) for each in answer.figures]
     return chapter._replace(prefix=prefix)
 
 
@@ -118,16 +123,50 @@ def _study(results: Results, found: list[Problem], looks: Looks) -> Chapter:
             "may differ in their number of seeds, and the best may change. Launch it again."
         )
     leading = unpictured = best_of_each(found, lambda problem: problem.dataset)
-    sections, undrawn = [], found
+    sections = []
     if finished:
-        sections += [summary(found), methods(found)]
+        first, terrains = summary(found)
+        for terrain in terrains[:MAX_DATASETS]:
+            looks.of(terrain.lines)  # The best methods get the first and clearest looks.
+        swept, fitted = curves(found, looks), fits.fits(found, looks)
+        for answer, terrain in list(zip(first.answers, terrains, strict=True))[:MAX_DATASETS]:
+            answer.figures = _illustrations(terrain, first, [swept, fitted], looks)
+        sections = [first, landscape(terrains, looks), methods(found)]
         if results.report == "paper":
-            figures, drawn = paper.figures(found, looks)
-            sections += [paper.verdicts(found), figures]
-            undrawn = [problem for problem in found if not drawn.issuperset(problem.trials)]
+            sections[1:1] = [paper.verdicts(found), paper.figures(found, looks)[0]]
             unpictured = [problem for problem in leading if problem.dataset not in DATASETS]
-        sections += [curves(undrawn, looks), searches(found, looks)]
-        sections += [mistakes(leading), fits(found, looks)]
+        sections += [swept, searches(found), mistakes(leading), fitted]
     sections += [record.failures(results), record.data(results, found, unpictured)]
+    if finished:
+        sections.append(Section("Key", terms=glossary.key(results)))
     sections.append(record.rerun(results))
     return Chapter(results.name, "", status, warning, list(filter(None, sections)))
+
+
+def _illustrations(
+    terrain: Terrain, first: Section, later: list[Section], looks: Looks
+) -> list[Figure]:
+    """Return the hidden test images, and the one figure that best supports the answer."""
+    problem = terrain.problem
+    samples = record.hidden_images(first, problem)
+
+    def take(*kinds: str) -> list[Figure]:
+        """Move the first figure of these kinds up from a later section, if it is a small one."""
+        for kind in kinds:
+            for section in later:
+                for item in section.items:
+                    if isinstance(item, Figure) and item.name == f"{kind}-{stem}" and _small(item):
+                        section.items = [other for other in section.items if other is not item]
+                        return [item]
+        return []
+
+    stem = file_stem(problem.dataset, problem.results.datasets)
+    if problem.damage != names.CLEAN and (repairs := take("repairs")):
+        return repairs + samples
+    supporting = take("methods-by-damage", "methods-by-classes", "methods-by-labelled")
+    supporting = supporting or terrain.leading(first, looks) or take("methods-by-level", "codes")
+    return samples + supporting
+
+
+def _small(figure: Figure) -> bool:
+    return not isinstance(figure.body, Grid) or len(figure.body.panels) == 1

@@ -1,211 +1,286 @@
-"""The first screen, which the terminal prints too: the winner, and what the factorization did."""
+"""The first screen, which the terminal prints too: the answer to the study's question, in words."""
 
-from collections.abc import Iterator, Sequence
-from statistics import fmean, mode
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from dashboards import statistics
-from dashboards.page import Headline, Section
-from dashboards.problems import (
-    DAMAGE,
-    Entry,
-    Problem,
-    best_of_each,
-    compare,
-    factorizes,
-    family,
-    label,
-    notes,
-    occlusion,
-    tunable,
-)
+from dashboards import findings, glossary
+from dashboards.landscape import Terrain
+from dashboards.page import EXPLANATION, Answer, Finding, Number, Section
+from dashboards.problems import Problem, best_of_each, notes, occlusion, title
 from dashboards.tables import Table
-from study.results.winner import (
-    ON_TEST,
-    ON_TRAINING,
-    ON_VALIDATION,
-    Ranked,
-    precedence,
-    scoring_axes,
-)
+from dashboards.wording import marked, outcome, seconds
+from study.results.ranked import Ranked
+from study.results.verdict import BETTER, UNTESTED, Lead, Verdict, describe_test, lead
 from tasks import names
 
-_MAX_DATASETS = 6
-_BEST = {
-    ON_VALIDATION: "best searched factorization",
-    ON_TEST: "best factorization of the grid",
-    ON_TRAINING: "best factorization",
-}
-_CSV_ONLY = ("dataset", "low", "high", "its method")
+_MAX_BESIDE = 8
+_PARTS = "parts"
 
 
-def summary(problems: Sequence[Problem]) -> Section:
-    """Name each dataset's winner, compare it with the others, and weigh each choice."""
-    section = Section("Summary")
-    if not (problems := [problem for problem in problems if problem.ranking()]):
-        return section
-    leading = best_of_each(problems, lambda problem: problem.dataset)
-    leading = section.first(leading, _MAX_DATASETS, "datasets")
-    section.headlines = [_headline(problem) for problem in leading]
-    roles, choices = _roles(leading), _choices(leading)
-    if len(problems) > len({p.dataset for p in problems}):  # The damage's effect is the finding.
-        section.items.append(_damage(problems))
-    if len(roles.rows) > 1:  # The winner alone would repeat the headline.
-        section.items.append(roles)
-    if len(choices.rows):
-        section.items.append(choices)
-    return section
+def summary(problems: Sequence[Problem]) -> tuple[Section, list[Terrain]]:
+    """Return an answer for each dataset, without figures, and the landscape that goes with it."""
+    section, by_dataset = Section("Summary"), dict[str, list[Problem]]()
+    for problem in problems:
+        if problem.verdict():
+            by_dataset.setdefault(problem.dataset, []).append(problem)
+    if len(by_dataset) > 1 and all(len(own) == 1 for own in by_dataset.values()):
+        section.items.append(_overview([own[0] for own in by_dataset.values()], "best"))
+    terrains = []
+    for own in by_dataset.values():
+        worst = _most_damaged(own)
+        terrains.append(terrain := Terrain(worst or own[0], _best(worst or own[0])))
+        answer = _damage_answer(own, terrain) if worst else _answer(terrain)
+        if len(own) > 1:
+            answer.tables.insert(0, _overview(own, f"best-{own[0].stem}"))
+        section.answers.append(answer)
+    return section, terrains
 
 
-def method_of(measure: str) -> str:
-    """Say how two methods are compared, for a caption."""
-    if measure == names.RATE:
-        return "p is from McNemar's test, in which an image counts once for all its seeds."
-    return "p is from Student's test over seeds, which takes the dataset's images as given."
+def _verdict(problem: Problem) -> Verdict:
+    verdict = problem.verdict()
+    assert verdict
+    return verdict
 
 
-def _task(problem: Problem) -> tuple[str, str]:
-    """Say which training and test images a problem's winner is judged on."""
-    several = len(problem.results.damages(problem.dataset)) > 1
-    clean = ", trained on clean images" if several and problem.damage == names.CLEAN else ""
-    tested = "" if problem.focus == names.TRAIN else f", tested on {problem.focus}"
-    return problem.name + clean, tested
+def _best(problem: Problem) -> Ranked:
+    """Return the best factorization or, if the study has none, its winner."""
+    verdict = _verdict(problem)
+    return verdict.factorization or verdict.winner
 
 
-def _headline(problem: Problem) -> Headline:
-    winner, results = problem.ranking()[0], problem.results
-    beside = winner.measure
-    if winner.measure == names.RATE:
-        found = statistics.rate_interval(winner.values, problem.facts.test[problem.focus])
-        chance = problem.facts.chance[problem.focus]
-        beside = f"95%: {found.low:.3f}–{found.high:.3f}; chance: {chance:.3f}"
-    data, caveats = problem.summary[:2], problem.summary[2:] + problem.facts.note.splitlines()
-    if not data:
-        caveats.append("The images are not on this machine, so their summary can't be shown.")
+def _task(problem: Problem) -> str:
+    return problem.name + ("" if problem.focus == names.TRAIN else f", tested on {problem.focus}")
+
+
+def _answer(terrain: Terrain) -> Answer:
+    """Lead with the best factorization, and set its rivals and the baselines beside it."""
+    problem, best = terrain.problem, terrain.best
+    verdict, won = _verdict(problem), findings.choices(problem, best)
+    about = [title(best.measure)]
+    if np.isfinite((interval := best.interval).low):
+        about.append(f"95% interval {interval.low:.3f} to {interval.high:.3f}")
+    if best.measure == names.RATE and (chance := problem.chance(problem.focus)):
+        about.append(f"guessing gives {chance:.3f}")
+    # The controls that are ahead are among the findings.
+    remarks = tuple(line for line in best.remarks if not line.startswith("The control"))
+    return Answer(
+        problem=_task(problem),
+        headline=findings.headline(best, won, terrain.shares),
+        numbers=[Number(best.value, "; ".join(about))],
+        choices=won,
+        meaning=replace(best, remarks=remarks).explain(),
+        findings=[
+            *findings.leads(problem, verdict),
+            *findings.importance(terrain),
+            *findings.beside(verdict),
+        ],
+        winner=f"Winner on {problem.name}: {marked(verdict.winner)}",
+        data=_data(problem),
+        caveats=_caveats(problem, best),
+        tables=_beside(problem, best),
+    )
+
+
+def _data(problem: Problem) -> list[str]:
+    """Say what the loader understood, and what was done to the images."""
+    lines, results = list(problem.summary), problem.results
     for name in dict.fromkeys([problem.damage, results.conditions[problem.focus].occlusion]):
-        data += [f"{name}: {done.description}"] if (done := occlusion(results, name)) else []
-    if winner.searched and any(r.cell in results.undecided for r in winner.records):
-        caveats.append("Validation could not tell its search's points apart.")
-    return Headline(
-        *_task(problem), winner.value, beside, winner.method, winner.explain(), data, caveats
-    )
+        if done := occlusion(results, name):
+            lines.append(f"{name}: {done.description}")
+    return lines
 
 
-def _lead(problem: Problem, first: Ranked, second: Ranked) -> dict[str, Any]:
-    a, b = (Entry(problem, ranked, ranked.condition) for ranked in (first, second))
-    return compare(a, b, problem.measure)
+def _caveats(problem: Problem, best: Ranked) -> list[str]:
+    caveats = problem.note.splitlines()
+    if not problem.summary:
+        caveats.append("The images are not on this machine, so their summary can't be shown.")
+    if best.searched and any(r.cell in problem.results.judge.undecided for r in best.records):
+        caveats.append(
+            "The points of its search did not differ significantly on the validation images, so "
+            "other values in the range would do about as well."
+        )
+    return caveats
 
 
-def _table(
-    name: str, title: str, caption: str, rows: pd.DataFrame, problems: Sequence[Problem], over: str
-) -> Table:
-    if "p" in rows and rows["p"].notna().any():
-        caption += f" {method_of(problems[0].measure)}"
-    return Table(name, title, caption, rows, notes(problems), heading=[over], hidden=_CSV_ONLY)
-
-
-def _cast(ranking: list[Ranked]) -> Iterator[tuple[str, Ranked]]:
-    """Yield the methods that a reader should see beside the winner, each with its role."""
-    winner, *others = ranking
-    fits = [ranked for ranked in ranking if factorizes(ranked)]
-    yield "winner", winner
-    for best in best_of_each(fits, lambda ranked: ranked.chosen_on):
-        yield _BEST[best.chosen_on], best
-    for second in [ranked for ranked in others if not ranked.control][:1]:
-        tie = precedence(second) == precedence(winner)
-        if tie or second.chosen_on == winner.chosen_on:
-            yield "ties with the winner" if tie else f"second on {second.chosen_on} images", second
-    for ranked in best_of_each((r for r in others if r.control or not r.reads_fit), family):
-        yield "control" if ranked.control else "no factorization", ranked
-
-
-def _roles(problems: Sequence[Problem]) -> Table:
+def _beside(problem: Problem, best: Ranked) -> list[Table]:
+    """Tabulate the methods that use no factorization, and the controls, with what each costs."""
+    others = [each.second for each in _verdict(problem).baselines]
+    # The same distance on raw pixels shows what the basis adds. `parts` is there to show it.
+    for row in problem.rows():
+        is_pixels = row.reads_fit and row.axes["algorithm"] == "pixels"
+        if (is_pixels and row.distance in (best.distance, _PARTS)) or (
+            row.factorizes and row.distance == _PARTS != best.distance
+        ):
+            others.append(row)
+    others = best_of_each(others, lambda row: (row.factorizes or row.method, row.distance))
+    others = [row for row in others if row.method != best.method]
+    if not others:
+        return []
+    others.sort(key=lambda row: -names.merit(row.measure, row.value))
+    measure = "rate" if best.measure == names.RATE else best.measure
     rows = []
-    for problem in problems:
-        winner = problem.ranking()[0]
-        for role, ranked in best_of_each(_cast(problem.ranking()), lambda pair: pair[1]):
-            row: dict[str, Any] = {"dataset": problem.dataset, "task": "".join(_task(problem))}
-            row |= {"role": role, "method": label(ranked)}
-            row["validation"] = fmean(ranked.validation) if ranked.validation else None
-            row[ranked.measure if ranked.condition == names.TRAIN else "test"] = ranked.value
-            rows.append(row | ({} if ranked is winner else _lead(problem, winner, ranked)))
-    caption = "The lead is the winner's over that method."
-    if any(problem.ranking()[0].validation for problem in problems):
-        caption = f"Methods with a value on validation images are ranked first, by it. {caption}"
-    heading = "The winner beside the others"
-    return _table("summary", heading, caption, pd.DataFrame(rows), problems, "task")
+    for row in [best, *others[:_MAX_BESIDE]]:
+        cells: dict[str, Any] = {"method": marked(row), EXPLANATION: _role(problem, row, best)}
+        cells |= {measure: row.value, "seconds": seconds(problem, row)}
+        rows.append(
+            cells | _compared("compared with the first", None if row is best else lead(best, row))
+        )
+    caption = "Seconds are for one fit and its scoring. " + describe_test(best.measure)
+    if len(others) > _MAX_BESIDE:
+        caption += " The table of methods has the rest."
+    name, heading = f"summary-{problem.stem}", "Beside the baselines"
+    return [
+        Table(
+            name,
+            heading,
+            caption,
+            pd.DataFrame(rows),
+            problem.notes,
+            hidden=["lead", "p"],
+            remarks=_declined([best, *others]),
+        )
+    ]
 
 
-def _choices(problems: Sequence[Problem]) -> Table:
-    rows = []
-    for problem in problems:
-        fits = [ranked for ranked in problem.ranking() if factorizes(ranked)]
-        if not fits:
-            continue
-        # Searches and the grid are ranked on different images. The larger tried more choices.
-        most = mode(ranked.chosen_on for ranked in fits)
-        pool = [ranked for ranked in fits if ranked.chosen_on == most]
-        head = f"{problem.dataset}, {_BEST[most]}: {label(pool[0])}"
-        start = {"dataset": problem.dataset, "factorization": head}
-        rows += [start | row for row in _axes(problem, pool)]
-    caption = (
-        "The lead is that factorization's over the best one that chose otherwise. All but the "
-        "algorithm and the distance are compared within the algorithm."
-    )
-    if any(_BEST[ON_VALIDATION] in row["factorization"] for row in rows):
-        caption += " The best on validation images may trail on test images."
-    heading = "What each choice is worth"
-    return _table("choices", heading, caption, pd.DataFrame(rows), problems, "factorization")
+def _role(problem: Problem, row: Ranked, best: Ranked) -> str:
+    """Explain a method in a line."""
+    results = problem.results
+    if row.factorizes:
+        words = "The best factorization" + ("." if row is best else " with that distance.")
+    elif not row.reads_fit:
+        words = f"No factorization. {glossary.meaning(results, 'distance', row.distance)}"
+    elif row.axes.get("loss") == "masked":
+        words = f"A control. {glossary.meaning(results, 'loss', 'masked')}"
+    else:
+        words = glossary.meaning(results, "algorithm", row.axes["algorithm"])
+        words = f"A control. {words}" if row.control else words
+    return words
 
 
-def _axes(problem: Problem, pool: list[Ranked]) -> Iterator[dict[str, Any]]:
-    best = pool[0]
-
-    def choice(ranked: Ranked, axis: str) -> str:
-        value = ranked.distance if axis == "distance" else ranked.axes.get(axis, "unset")
-        return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-    own = [ranked for ranked in pool if ranked.axes["algorithm"] == best.axes["algorithm"]]
-    alike = [ranked for ranked in own if family(ranked) == family(best)]
-    numbers = dict.fromkeys(axis for ranked in alike for axis in tunable(ranked))
-    searched = problem.results.searched.get(best.records[0].cell or "", {})
-    for axis in dict.fromkeys([*best.axes, *numbers, "distance"]):
-        rivals = pool if axis in ("algorithm", "distance") else alike if axis in numbers else own
-        if axis in scoring_axes(problem.results.launch):
-            rivals = [ranked for ranked in alike if ranked.distance == best.distance]
-        row: dict[str, Any] = {"choice": axis, "best": choice(best, axis)}
-        if axis in searched and axis in best.axes:
-            chosen = sorted(record.axes[axis] for record in best.records)
-            row["best"] = "–".join(dict.fromkeys(f"{x:.3g}" for x in (chosen[0], chosen[-1])))
-            row["best"] += " (searched)"
-        rival = next((r for r in rivals if choice(r, axis) != choice(best, axis)), None)
-        if rival and axis != DAMAGE:
-            row |= {"next best": choice(rival, axis), "its method": label(rival)}
-            row |= _lead(problem, best, rival)
-        if "next best" in row or row["best"].endswith("(searched)"):
-            yield row
+def _declined(rows: Iterable[Ranked]) -> list[str]:
+    """Explain the marks on the rows whose steps declined to run."""
+    steps = dict.fromkeys(step for row in rows for step in row.declined)
+    return [f"{step} declined: {names.DECLINED[step]}" for step in steps]
 
 
-def _damage(problems: Sequence[Problem]) -> Table:
-    rows = []
+def _compared(column: str, found: Lead | None) -> dict[str, Any]:
+    """Return a comparison's cells: words for a reader, and numbers for the CSV file."""
+    return {column: outcome(found), "lead": found.value, "p": found.p} if found else {}
+
+
+def _overview(problems: Sequence[Problem], name: str) -> Table:
+    """Tabulate the best factorization and the best baseline of each problem."""
     measure = "rate" if problems[0].measure == names.RATE else problems[0].measure
-    for problem in problems:
-        row: dict[str, Any] = {"dataset": problem.dataset, "training images": problem.damage}
-        row["task"] = problem.dataset + _task(problem)[1]
-        ranking = problem.ranking()
-        fit = next((ranked for ranked in ranking if factorizes(ranked)), None)
-        others = (r for r in ranking if not factorizes(r) and r.axes.get("loss") != "masked")
-        other = max(others, key=lambda r: names.merit(r.measure, r.value), default=None)
-        if fit:
-            row |= {"best factorization": label(fit), measure: fit.value}
-        if other:
-            row |= {"best baseline": label(other), f"its {measure}": other.value}
-        rows.append(row | (_lead(problem, fit, other) if fit and other else {}))
-    caption = (
-        "The baseline is the best of the controls and the methods that use no factorization, but "
-        "for fits that are told the mask. The lead is the factorization's."
+    axes = ["dataset", *names.PROBLEM_AXES]
+    places = [{"dataset": problem.dataset, **problem.axes} for problem in problems]
+    varied = [axis for axis in axes if len({place.get(axis) for place in places}) > 1]
+    repaired = any(_unrepaired(problem) for problem in problems if problem.damage != names.CLEAN)
+    rows = []
+    for problem, place in zip(problems, places, strict=True):
+        best, verdict = _best(problem), _verdict(problem)
+        row: dict[str, Any] = {"dataset": problem.dataset}
+        row |= {
+            axis.replace("train_occlusion", "training images"): str(place.get(axis))
+            for axis in varied
+        }
+        if repaired:
+            row["without repair"] = (_unrepaired(problem) or best).value
+        row |= {"best factorization" if best.factorizes else "best method": marked(best)}
+        row[measure] = best.value
+        # A fit that is told the hidden pixels is a ceiling, and no rival.
+        baselines = [each for each in verdict.baselines if each.second.axes.get("loss") != "masked"]
+        for each in baselines[:1]:
+            row |= {"best baseline": marked(each.second), f"its {measure}": each.second.value}
+            row |= _compared("the baseline is", each)
+        rows.append(row)
+    caption = "A baseline is a control, or a method that uses no factorization."
+    if repaired:
+        caption += " Without repair means with the squared loss, and the same distance."
+    if problems[0].focus != names.TRAIN:
+        caption += f" Tested on {' or '.join(dict.fromkeys(p.focus for p in problems))}."
+    hidden = ["lead", "p", *({"dataset"} - set(varied))]
+    heading = "The best on each dataset" if "dataset" in varied else "The best in each case"
+    return Table(
+        name,
+        heading,
+        caption,
+        pd.DataFrame(rows),
+        notes(problems),
+        hidden=hidden,
+        remarks=_declined(map(_best, problems)),
     )
-    heading = "The best under each kind of damage"
-    return _table("best", heading, caption, pd.DataFrame(rows), problems, "task")
+
+
+def _plain(problem: Problem, like: Ranked) -> Ranked | None:
+    """Return the best row that has a method's distance, and if possible its algorithm, but no
+    loss that could repair the training images."""
+    rows = [row for row in problem.rows() if not row.control and row.distance == like.distance]
+    rows = [row for row in rows if row.axes.get("loss") in (None, names.USUAL["loss"])]
+    own = [row for row in rows if row.axes.get("algorithm") == like.axes.get("algorithm")]
+    return next(iter(own + rows), None)
+
+
+def _unrepaired(problem: Problem) -> Ranked | None:
+    """Return the best factorization's counterpart with the squared loss, if it has another."""
+    best = _best(problem)
+    return None if best.axes.get("loss") in (None, names.USUAL["loss"]) else _plain(problem, best)
+
+
+def _most_damaged(problems: Sequence[Problem]) -> Problem | None:
+    """Return the problem whose damage does most harm, if the study is about damage at all."""
+    damaged = [problem for problem in problems if problem.damage != names.CLEAN]
+    if not damaged or (len(problems) == 1 and not _unrepaired(damaged[0])):
+        return None
+    return min(damaged, key=lambda p: names.merit(p.measure, (_unrepaired(p) or _best(p)).value))
+
+
+def _damage_answer(problems: Sequence[Problem], terrain: Terrain) -> Answer:
+    """Lead with what the worst damage does to a method, and with what repairs it."""
+    worst, best = terrain.problem, terrain.best
+    plain, measure = _unrepaired(worst) or best, title(worst.measure)
+    wanted = {**worst.axes, "train_occlusion": names.CLEAN}
+    before = next((_plain(p, plain) or _best(p) for p in problems if p.axes == wanted), None)
+
+    numbers = [Number(plain.value, f"damaged by {worst.damage}\n{marked(plain)}")]
+    said = f"With training images damaged by {worst.damage}, the {measure} is {plain.value:.3f}."
+    if before:
+        numbers.insert(0, Number(before.value, f"clean training images\n{marked(before)}"))
+        said = (
+            f"Damaging the training images by {worst.damage} takes the {measure} from "
+            f"{before.value:.3f} to {plain.value:.3f}."
+        )
+    found = []
+    if plain is not best:
+        repair, loss = lead(best, plain), best.axes["loss"]
+        numbers.append(Number(best.value, f"damaged, and repaired\n{marked(best)}"))
+        if repair.outcome in (BETTER, UNTESTED):
+            said += f" The {loss} loss brings it back to {best.value:.3f}."
+        else:
+            said += f" No loss does significantly better; the {loss} loss gives {best.value:.3f}."
+        found.append(findings.sentence(f"The loss {loss}", {str(names.USUAL["loss"]): repair}))
+    elif len({row.axes.get("loss") for row in worst.rows() if row.factorizes}) > 1:
+        said += " None of the other losses repairs that."
+
+    answer, first = _answer(terrain), problems[0]
+    for each in answer.findings:
+        if each.tag in ("Parameters", "Control", "Declined"):
+            words = f"Under {worst.damage}, {each.text[0].lower()}{each.text[1:]}"
+            found.append(each._replace(text=words))
+    winner = _verdict(first).winner
+    where = "With clean training images" if first.damage == names.CLEAN else f"Under {first.damage}"
+    words = f"{where}, the winner is {marked(winner)}, with {winner.value:.3f}. Export saves that."
+    several = len({problem.damage for problem in problems} - {names.CLEAN}) > 1
+    return replace(
+        answer,
+        problem=_task(worst).replace(worst.name, worst.dataset, 1),
+        headline=said,
+        numbers=numbers,
+        meaning="This damage does the most harm. The table has the others." * several,
+        findings=[*found, Finding("Winner", "", words)],
+        winner=f"Winner on {first.name}: {marked(winner)}",
+        tables=[] if len(problems) > 1 else answer.tables,
+    )

@@ -1,5 +1,6 @@
-"""What a study found, in the terminal: the first screen of its report."""
+"""What a study found, in the terminal: the first screen of its report, without the figures."""
 
+from dashboards.page import EXPLANATION, Answer
 from dashboards.problems import problems
 from dashboards.summary import summary
 from dashboards.tables import Table
@@ -7,38 +8,45 @@ from study.cli import terminal
 from study.results.results import Results
 from tasks import names
 
-MOST_TABLES, MOST_ROWS = 2, 12
+MOST_ROWS = 12
 
 
 def show(results: Results) -> None:
-    """Print each dataset's winner, the tables that set it beside the rest, and what went wrong."""
-    section = summary(problems(results))
-    if section:
-        terminal.say(f"Results of {results.name}:", "bold")
-    for headline in section.headlines:
-        terminal.say(f"Winner on {headline.problem}: {headline.method}", "bold")
-        for line in [headline.meaning, *headline.caveats]:
-            terminal.say(f"  {line}")
-    for table in section.items[:MOST_TABLES]:
+    """Print the answer for each dataset, and then what went wrong."""
+    section, _ = summary(problems(results))
+    for answer in section.answers:
+        _show_answer(results.name, answer)
+    for table in section.items:
         assert isinstance(table, Table)
         _show_table(table)
-    if results.undecided:
-        searches = f"{len(results.undecided):,} of {len(results.searched):,} searches"
-        terminal.say(f"In {searches}, validation can't tell the points apart.")
+    if undecided := results.judge.undecided:
+        searches = f"{len(undecided):,} of {len(results.searched):,} searches"
+        terminal.say(
+            f"In {searches}, the points did not differ significantly on validation images."
+        )
     _show_failures(results)
     if results.missing:
         terminal.say(f"The study is unfinished: {terminal.count(results.missing, 'trial')} to go.")
 
 
+def _show_answer(study: str, answer: Answer) -> None:
+    terminal.say(f"Results of {study} on {answer.problem}:", "bold")
+    terminal.say(f"  {answer.headline}", "bold")
+    for line in filter(None, [answer.meaning, *answer.caveats]):
+        terminal.say(f"  {line}")
+    for finding in answer.findings:
+        terminal.say(f"  - {finding.text}")
+    for table in answer.tables:
+        _show_table(table)
+    terminal.say(answer.winner, "bold")
+
+
 def _show_table(table: Table) -> None:
-    columns, headings = table.columns(), table.headings()[:MOST_ROWS]
-    terminal.say(table.title, "bold")
-    for heading in dict.fromkeys(headings):
-        places = [place for place, own in enumerate(headings) if own == heading]
-        shown = [column for column in columns if any(column.texts[place] for place in places)]
-        terminal.say(f"  {heading}")
-        rows = ([column.texts[place] for column in shown] for place in places)
-        terminal.table([column.name for column in shown], rows)
+    columns = [column for column in table.columns() if column.name != EXPLANATION]
+    rows = zip(*(column.texts[:MOST_ROWS] for column in columns), strict=True)
+    terminal.table([column.name for column in columns], rows)
+    for remark in table.remarks:
+        terminal.say(f"  {remark}")
     terminal.more(len(table.rows) - MOST_ROWS, "in the report")
 
 

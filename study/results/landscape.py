@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from study.results.ranked import Ranked, scoring_axes
+from study.results.ranked import Ranked, is_control, scoring_axes
 from study.tracking.records import Record
 from tasks import names
 
@@ -29,6 +29,8 @@ _DECADES = 100  # Values whose largest is so many times their smallest go on a l
 _STEPS = 25  # A searched parameter is estimated at so many values.
 _MOST_MODELLED = 150  # settings; the time to fit a Gaussian process grows with their cube
 _ENOUGH_FOR_A_FOREST = 50  # settings of a grid
+_ENOUGH_RANGE = 0.4  # the share of a searched range that measured points must span, for a curve
+_BEYOND = 0.05  # how far an estimate may lie outside the measured values, as a share of their range
 _DRAWS = 120  # settings of the other parameters, over which one parameter's effect is averaged
 _NO_VARIANCE = 1e-18  # Less than this is rounding error.
 
@@ -153,9 +155,7 @@ class Landscape:
 
         # A refit tries nothing new, and a control is another question.
         tried = [results.records[trial] for trial in trials]
-        tried = [
-            r for r in tried if r.stage != names.BEST and _is_control(r) <= _is_control(anchor)
-        ]
+        tried = [r for r in tried if r.stage != names.BEST and is_control(r) <= is_control(anchor)]
         grid = [setting(record) for record in tried if record.stage == names.GRID]
         steps = [record for record in tried if record.stage == names.SEARCH]
         # One setting for each algorithm is a set of baselines, and not a grid.
@@ -180,6 +180,14 @@ class Landscape:
         }
         return cls(list(points.values()), setting(anchor), metric, ranges)
 
+    def varied(self) -> list[str]:
+        """Return the parameters that were varied. One that only comes with an algorithm was not."""
+        if (parent := self._parent()) is None:
+            return list(self.axes)
+        parts = (self._part(self.points[k] for k in places) for places in self._groups(parent))
+        found = {parent}.union(*(part.varied() for part in parts))
+        return [name for name in self.axes if name in found]
+
     def branch(self) -> Self:
         """Return the points that have the same parameters as the best: those of its algorithm."""
         if (parent := self._parent()) is None:
@@ -203,7 +211,7 @@ class Landscape:
         else:
             points = self.held([name])
             axis = self.axes.get(name)
-            if axis and self.searched and len(points) < (3 if axis.continuous else 2):
+            if axis and self.searched and not _covers(axis, points):
                 estimates = self.estimate({name: axis.steps()})
                 return Slice(axis.steps(), [[value] for value in estimates], estimated=True)
         return Slice([p.setting.get(name) for p in points], [[*p.values.values()] for p in points])
@@ -231,11 +239,13 @@ class Landscape:
     def importance(self) -> dict[str, float]:
         """Return each varied parameter's share of the variance, greatest first.
 
+        A parameter is credited with the variance that it causes by itself, and with half of what it
+        causes together with others. For two parameters that is the Shapley value (Owen 2014).
         The shares add up to 1, unless all the values are equal. Then they are 0.
         """
         variances = self._variances(self._without_seeds())
         total = sum(variances.values())
-        shares = {name: float(variances[name] / total) if total else 0.0 for name in self.axes}
+        shares = {name: float(variances[name] / total) if total else 0.0 for name in self.varied()}
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def optuna(self, name: str) -> "optuna.Study":
@@ -243,9 +253,9 @@ class Landscape:
         from study.planning.importance import as_study  # A grid alone never imports Optuna.
 
         has = {(p.setting["algorithm"], axis) for p in self.points for axis in p.setting}
-        points, values, notes = [], [], []
+        varied, points, values, notes = self.varied(), [], [], []
         for point in self.points:
-            own = [axis for axis in self.axes if (point.setting["algorithm"], axis) in has]
+            own = [axis for axis in varied if (point.setting["algorithm"], axis) in has]
             for seed, value in point.values.items():
                 points.append({axis: point.setting.get(axis) for axis in own})
                 values.append(value)
@@ -309,7 +319,7 @@ class Landscape:
         return None
 
     def _variances(self, values: np.ndarray) -> Counter[str]:
-        """Return the variance of the points' values that each parameter causes by itself."""
+        """Return the variance of the points' values that is due to each parameter."""
         found = Counter[str]()
         if not self.axes or values.var() < _NO_VARIANCE:
             return found
@@ -319,10 +329,13 @@ class Landscape:
             for places in groups:
                 own = self._part(self.points[place] for place in places)._variances(values[places])
                 found.update({name: variance / len(groups) for name, variance in own.items()})
-            found.update({parent: _between(values, groups)})
+            found[parent] += _effect(np.array([[values[places].mean()] for places in groups]))
         elif len(self.points) == prod(len(axis.levels) for axis in self.axes.values()):
             # Every combination was tried, so the analysis of variance is exact and needs no model.
-            found.update({name: _between(values, self._groups(name)) for name in self.axes})
+            for name in self.axes:
+                # Each group lists the other parameters' settings in one order.
+                groups = (sorted(places, key=self._position) for places in self._groups(name))
+                found[name] = _effect(np.array([values[places] for places in groups]))
         elif self.searched or len(self.points) < _ENOUGH_FOR_A_FOREST:
             # Optuna's random forest needs many points, spread evenly, and a search crowds its
             # points around the best. On searches of 12 to 50 trials of known functions, the
@@ -333,7 +346,7 @@ class Landscape:
         return found
 
     def _estimated_variance(self, name: str) -> float:
-        """Return the variance along one parameter of the estimate, averaged over the others."""
+        """Return the variance of the estimate that is due to one parameter."""
         rng, steps = np.random.default_rng(0), self.axes[name].steps()
         columns = []
         for axis in self.axes.values():
@@ -344,12 +357,18 @@ class Landscape:
                 drawn = rng.permutation(_DRAWS) * len(encoded) // _DRAWS
                 columns.append(np.tile(encoded[drawn], (len(steps), 1)))
         estimates = self._predict(np.hstack(columns)).reshape(len(steps), _DRAWS)
-        return float(estimates.mean(axis=1).var())
+        return _effect(estimates)
 
     def _predict(self, encoded: np.ndarray) -> np.ndarray:
-        """Far from all the points a model can say anything, so keep it within what was measured."""
+        """Far from all the points a model can say anything, so keep it near what was measured."""
         values = [point.mean for point in self.points]
-        return self._model.predict(encoded).clip(min(values), max(values))
+        margin = _BEYOND * np.ptp(values)
+        highest = min(max(values) + margin, max(*values, 1))  # No rate is above 1.
+        return self._model.predict(encoded).clip(min(values) - margin, highest)
+
+    def _position(self, place: int) -> list[int]:
+        setting = self.points[place].setting
+        return [axis.levels.index(setting.get(name)) for name, axis in self.axes.items()]
 
     def _groups(self, name: str) -> list[list[int]]:
         """Return the places of the points that have each value of a parameter."""
@@ -359,7 +378,7 @@ class Landscape:
         return list(groups.values())
 
     def _fanova(self, values: np.ndarray) -> Iterable[tuple[str, float]]:
-        """Ask Optuna. It ignores logarithmic scales, so it gets numbers that are already scaled."""
+        """Ask Optuna, which leaves out joint effects. It gets numbers that are already scaled."""
         from study.planning.importance import fanova
 
         columns = []
@@ -370,8 +389,11 @@ class Landscape:
         return fanova(points, values.tolist()).items()
 
 
-def _is_control(record: Record) -> bool:
-    return record.axes["algorithm"] in names.CONTROLS or record.axes.get("loss") == "masked"
+def _covers(axis: Axis, points: Sequence[Point]) -> bool:
+    """Whether some points are enough for a curve along an axis."""
+    if len(points) < 2 or not axis.continuous:
+        return len(points) > 1
+    return np.ptp(axis.encode([point.setting[axis.name] for point in points])) > _ENOUGH_RANGE
 
 
 def _spread_out(x: np.ndarray, first: int) -> list[int]:
@@ -383,9 +405,11 @@ def _spread_out(x: np.ndarray, first: int) -> list[int]:
     return kept
 
 
-def _between(values: np.ndarray, groups: list[list[int]]) -> float:
-    """Return the variance of the groups' means."""
-    variance = float(np.var([values[places].mean() for places in groups]))
+def _effect(table: np.ndarray) -> float:
+    """Return a parameter's variance, from a row for each of its values and a column for each
+    setting of the others."""
+    by_itself, in_all = table.mean(axis=1).var(), table.var(axis=0).mean()
+    variance = float(by_itself + in_all) / 2
     return variance if variance > _NO_VARIANCE else 0.0
 
 

@@ -22,8 +22,11 @@ from tasks.trial import artifacts
 
 LEVELS = (0.1, 0.5, 0.9)
 FOUR = ("euclidean", "diffusion", "riemannian", "arc")
+ONE = ("euclidean",)
+SQUARES = {"block": {"square": [0.2, 0.4]}}
+CLUSTERING = {"measures": {"nmi": True}, "objective": ("nmi", "train", "kmeans"), "tested": False}
 IMAGES = 1000
-_NOT_AXES = ("stage", "cell", "number", "cause", "val")
+_NOT_AXES = ("stage", "cell", "number", "cause", "val", "declined")
 
 
 def generator(*key):
@@ -177,6 +180,10 @@ def study(
 
 def _record(id, row, launch, rate):
     metrics = {"error": 0.2, "iterations": 59, "converged": 1, "fit_seconds": 0.1}
+    for place, distance in enumerate([*launch.distances, names.CLUSTERS], 1):
+        metrics[f"recognition_seconds/{distance}"] = place * row.get("r", 1) / 100
+    if "declined" in row:
+        metrics[f"declined/{row['declined']}"] = 1
     if row.get("train_occlusion", "clean") != "clean":
         metrics[names.RECOVERY] = 0.15 if row.get("loss") == "robust" else 0.4
         metrics[names.PSNR] = 30 - 50 * metrics[names.RECOVERY]
@@ -214,6 +221,15 @@ def shown(*studies):
     """Return the first chapter of their report, with its tables and its figures by name."""
     chapter = chapters(studies)[0]
     return chapter, *({item.name: item for item in chapter.items(kind)} for kind in (Table, Figure))
+
+
+def cells(table, *columns):
+    return table.rows[list(columns)].to_numpy().tolist()
+
+
+def by(**rates):
+    """Return a rule that gives each algorithm one rate."""
+    return lambda row, *_: rates[row["algorithm"]]
 
 
 ODD = ["<b>a_b&c%", "$x^$", "=1+1", "../x", "[*]\\input{#}~--", "顔 Ωж é ą 🙂", "long name " * 25]

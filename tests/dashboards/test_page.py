@@ -5,6 +5,7 @@ import shutil
 import pypdfium2
 import pytest
 
+from dashboards.figures import DPI
 from tests.dashboards import make
 from tests.study.test_browser import CHROMIUM, QUIET, playwright
 
@@ -38,9 +39,9 @@ def test_nothing_is_off_the_screen(page, width):
     page.emulate_media(media="screen")
     page.set_viewport_size({"width": width, "height": 800})
     fold(page, shut=True)
-    assert not page.locator("#table-comparisons").is_visible()
+    assert not page.locator("[id^=table-confusions]").is_visible()
     fold(page, shut=False)
-    assert page.locator("#table-comparisons").is_visible()
+    assert page.locator("[id^=table-confusions]").is_visible()
     assert page.evaluate(OVERFLOW) == 0
 
 
@@ -52,6 +53,15 @@ def test_a_narrow_table_stays_a_table_on_a_phone(page):
     assert page.locator("#table-conditions thead").is_visible()
 
 
+def test_no_figure_is_shrunk_until_it_is_unreadable_on_a_phone(page):
+    """Their smallest type is of 7 points, which must stay above 7 pixels."""
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.wait_for_function("[...document.images].every(i => i.naturalWidth < 1000)")
+    scales = page.evaluate("[...document.images].map(i => i.width / i.naturalWidth)")
+    assert min(scales) * DPI * 7 / 72 > 7
+
+
 def test_on_a4_folded_tables_are_printed_and_nothing_is_cut(page):
     fold(page, shut=True)
     page.emulate_media(media="print")
@@ -60,10 +70,9 @@ def test_on_a4_folded_tables_are_printed_and_nothing_is_cut(page):
     with pypdfium2.PdfDocument(page.pdf(format="A4")) as document:
         text = "".join(sheet.get_textpage().get_text_range() for sheet in document)
         pictures = [thing for sheet in document for thing in sheet.get_objects([3])]
-    _, tables, figures = make.shown(make.odd())
+    figures = make.shown(make.odd())[2]
     assert len(pictures) == len(figures)  # One that is sliced is on two sheets.
-    assert "Holm's adjustment" in text.replace("’", "'")
-    assert all(f"{p:.2g}" in text for p in tables["comparisons"].rows["p (Holm)"])
+    assert "commonest confusions" in " ".join(text.split())
 
 
 def test_a_mailed_copy_downloads_its_tables(page, folder):

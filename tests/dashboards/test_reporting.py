@@ -40,10 +40,10 @@ def page(folder, *studies):
 def test_the_page_has_every_section_and_needs_no_other_file(folder):
     text = page(folder, make.odd())
     assert re.findall(r'<section id="(.*?)"', text) == [
-        *("summary", "methods", "curves", "searches", "mistakes", "fits", "failed-trials", "data"),
-        "run-it-again",
+        *("summary", "which-parameters-matter", "methods", "curves", "searches", "mistakes"),
+        *("fits", "failed-trials", "data", "key", "run-it-again"),
     ]
-    assert set(re.findall(r'(?:src|href)="(#|\w*)', text)) == {"data", "#"}
+    assert set(re.findall(r'(?:src|srcset|href)="(#|\w*)', text)) == {"data", "#"}
     downloads = re.findall(r'download="(.*?)" href="data:.*?;base64,(.*?)"', text)
     files = {path.name: path.read_bytes() for path in folder.glob("*/*") if path.suffix != ".png"}
     held = {name: base64.b64decode(content) for name, content in downloads}
@@ -64,21 +64,13 @@ def test_names_stay_text(folder):
 
 
 def test_a_note_goes_wherever_rates_do(folder):
-    for name in (
-        "summary",
-        "choices",
-        "methods",
-        "best",
-        "searches",
-        "comparisons",
-        "classes",
-    ):
+    for name in ("methods", "best", "searches", "classes"):
         path = next(folder.glob(f"tables/{name}*.csv"))
         assert set(pd.read_csv(path)["note"].str.endswith(NOTE)) == {True}
         assert r"100\% \$odd\$" in path.with_suffix(".tex").read_text(encoding="utf-8")
     figures = make.shown(make.odd())[2].values()
     noted = {figure.name.split("-")[0] for figure in figures if NOTE in figure.notes.values()}
-    assert noted == {"methods", "parameters", "search", "sparseness"}
+    assert noted == {"methods", "trade", "parameters"}
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -141,7 +133,7 @@ def test_an_interrupted_report_is_not_taken_for_the_earlier_one(tmp_path, drawn,
             page(tmp_path, second)
     drawn.clear()
     page(tmp_path, first)
-    assert "parameters-faces" in drawn
+    assert "answer-faces" in drawn
 
 
 def test_lost_files_come_back_and_stale_ones_go_but_a_users_stay(tmp_path, drawn):
@@ -153,10 +145,10 @@ def test_lost_files_come_back_and_stale_ones_go_but_a_users_stay(tmp_path, drawn
     assert (tmp_path / "figures/samples-a.pdf").exists()
     page(tmp_path, second)
     found = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert found == {"mine", "samples-b", "missed-b"}
+    assert found == {"mine", "samples-b", "missed-b", "trade-offs-b"}
 
 
-@pytest.mark.parametrize("name", ["report.html", "figures/convergence.png", "tables/summary.tex"])
+@pytest.mark.parametrize("name", ["report.html", "figures/convergence.png", "tables/datasets.tex"])
 def test_a_file_that_is_not_ours_is_never_replaced(tmp_path, drawn, name):
     (path := tmp_path / name).parent.mkdir(exist_ok=True)
     path.write_text("mine")
@@ -181,15 +173,14 @@ def test_studies_with_little_to_show(tmp_path, drawn):
     assert "out of memory" in page(tmp_path, make.study(make.grid(r=4, cause="out of memory")))
     searching = page(tmp_path, make.study(make.search("a", [0.2], r=8)[:-1], to_go=8))
     assert "8 of its trials have yet to run" in searching
-    assert 'id="searches"' in searching
     perfect = page(tmp_path, make.study(make.grid(r=4), lambda *_: 1, occlusions={}))
-    assert "missed 0 of 1000 images" in perfect
+    assert "missed 0 of 1000 clean test images" in perfect
     assert 'id="curves"' not in perfect
 
 
 def test_several_studies_keep_their_files_apart(tmp_path, drawn):
     text = page(tmp_path, *(make.study(make.grid(r=[4, 8]), name=name) for name in "ab"))
-    assert {"parameters-faces", "1-a-parameters-faces", "2-b-parameters-faces"} <= set(drawn)
+    assert {"1-a-answer-faces", "2-b-answer-faces"} <= set(drawn)
     ids = re.findall(r' id="(.*?)"', text)
     assert len(ids) == len(set(ids))
     assert set(re.findall(r'href="#(.*?)"', text)) <= set(ids)

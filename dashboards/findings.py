@@ -1,0 +1,194 @@
+"""A verdict in sentences: the best factorization, its real leads and ties, and what mattered."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from dashboards import glossary
+from dashboards.landscape import Terrain
+from dashboards.page import Choice, Finding
+from dashboards.problems import Problem
+from dashboards.wording import chosen, marked, rounded, some
+from study.results.landscape import in_order
+from study.results.ranked import DISTANCE, Ranked, Setting, listed
+from study.results.statistics import holm
+from study.results.verdict import BETTER, TIE, UNTESTED, WORSE, Lead, Verdict, lead, p_words
+from tasks import names
+
+_SEARCH = "search"  # what `Lead.differs` says of a search and a grid
+_NOTICEABLE = 0.05  # the least share of the variance that is worth naming
+_IN_A_SENTENCE = {"r": "rank", "s_w": "basis sparseness", "s_h": "code sparseness"}
+_NOUNS = ("algorithm", DISTANCE, "loss", "projection", "solver")
+_TAGS = {BETTER: "Real lead", WORSE: "Beaten", TIE: "Tie", UNTESTED: "Not tested", "": "In part"}
+_VERBS = {BETTER: "beats", TIE: "ties with", WORSE: "loses to", UNTESTED: "differs from"}
+_MAX_NUMBERS, _MAX_VALUES = 3, 12  # axes whose values are tested, and values of each
+
+
+def choices(problem: Problem, best: Ranked) -> list[Choice]:
+    """Return the values that won, but for those that go without saying."""
+    axes = rounded(best.chosen, best.searched)
+    if best.distance not in (names.CLUSTERS, names.FIT):
+        axes[DISTANCE] = best.distance
+    found = []
+    for axis, value in axes.items():
+        if axis not in names.PROBLEM_AXES and value != names.usual(axis, axes.get("algorithm")):
+            meaning = glossary.meaning(problem.results, axis, value)
+            own = (rounded(record.axes, best.searched).get(axis) for record in best.records)
+            by_seed = [glossary.value(each) for each in in_order(own)]
+            if axis in best.searched and len(by_seed) > 1:
+                meaning += f" The seeds' searches chose {some(by_seed)}."
+            found.append(Choice(axis, glossary.value(value), meaning))
+    return found
+
+
+def headline(best: Ranked, won: Sequence[Choice], varied: Collection[str]) -> str:
+    """Say which factorization is best, at which rank and sparseness, and with which distance."""
+    if not best.factorizes:
+        return f"The best method is {chosen(best)}."
+    details = []
+    for axis, value, _ in won:
+        if axis in _IN_A_SENTENCE:
+            details.append(f"{_IN_A_SENTENCE[axis]} {value}")
+        elif axis == DISTANCE:
+            details.append(f"the {value} distance")
+        elif axis in varied and axis != "algorithm":
+            details.append(f"{axis}={value}")
+    algorithm = best.axes["algorithm"]
+    return f"The best factorization is {algorithm}{f', with {listed(details)}' if details else ''}."
+
+
+def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
+    """Say of each choice which alternatives it really beats, and with which it only ties.
+
+    Each comparison changes one thing. The runner-up is named too, whatever it changes.
+    """
+    by_axis: dict[str, dict[str, Lead]] = {"algorithm": {}}
+    if best := verdict.factorization:
+        by_axis |= _numbers(problem, best)
+    for each in verdict.rivals:
+        if len(differs := _differences(each)) == 1:
+            by_axis.setdefault(differs[0], {}).setdefault(_value(each.second, differs[0]), each)
+    found = []
+    for axis, rivals in sorted(by_axis.items(), key=lambda item: item[0] == DISTANCE):
+        for value in dict.fromkeys(
+            filter(None, (_declined(each, axis) for each in rivals.values()))
+        ):
+            found.append(Finding("Declined", "", f"With {axis}={value}: {names.DECLINED[axis]}"))
+        if rivals := {value: each for value, each in rivals.items() if not _declined(each, axis)}:
+            ours = _value(next(iter(rivals.values())).first, axis)
+            noun = _IN_A_SENTENCE.get(axis) or (axis if axis in _NOUNS else None)
+            found.append(sentence(f"The {noun} {ours}" if noun else f"{axis}={ours}", rivals))
+    for each in verdict.rivals[:1]:
+        if not any(each in rivals.values() for rivals in by_axis.values()):
+            found.append(sentence("It", {f"the runner-up, {marked(each.second)}": each}))
+    return found
+
+
+def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
+    """Test each number that won on a grid against the grid's other values, such as other ranks.
+
+    On both sides, the remaining numbers are tuned fairly.
+    """
+    contest, found = problem.results.judge.contest(problem.dataset, problem=problem.axes), {}
+    for axis in best.tuned:
+        groups: dict[object, list[Setting]] = {}
+        for setting in best.members:
+            groups.setdefault(setting.axes.get(axis), []).append(setting)
+        if axis not in best.searched and 1 < len(groups) <= _MAX_VALUES:
+            ours = contest.row(groups.pop(best.axes.get(axis)))
+            tests = [lead(ours, contest.row(group)) for group in groups.values()]
+            adjusted = zip(tests, holm([each.p for each in tests]), strict=True)
+            found[axis] = {_value(x.second, axis): replace(x, p=float(p)) for x, p in adjusted}
+    return dict(list(found.items())[:_MAX_NUMBERS])
+
+
+def _differences(each: Lead) -> list[str]:
+    """Return the choices in which two rows differ. Switching a number off with 0 is one."""
+    rows = each.first, each.second
+
+    def is_usual(axis: str) -> bool:
+        return axis in names.USUAL and all(
+            r.axes.get(axis) == names.usual(axis, r.axes.get("algorithm")) for r in rows
+        )
+
+    found = [axis for axis in each.differs if axis != _SEARCH and not is_usual(axis)]
+    if found != ["algorithm"]:
+        shared = (axis for axis in each.first.axes if axis in each.second.axes)
+        found += [axis for axis in shared if len({row.axes[axis] == 0 for row in rows}) > 1]
+    return list(dict.fromkeys(found))
+
+
+def beside(verdict: Verdict) -> Iterator[Finding]:
+    """Say so if a method with no factorization has won, or a control is ahead of the winner."""
+    winner = verdict.winner
+    if verdict.factorization not in (None, winner):
+        said = (
+            f"The winner overall is {marked(winner)}, with {winner.value:.3f}. It uses no "
+            "factorization, and it is the model that export saves."
+        )
+        yield Finding("Winner", WORSE, said)
+    beaten = {each.second.method: ("the winner", each) for each in verdict.beaten_by}
+    for each in verdict.baselines:
+        if each.second.control and each.value < 0:
+            beaten.setdefault(each.second.method, ("the best factorization", each))
+    for whom, each in beaten.values():
+        control, value = f"The control {marked(each.second)}", f"{each.second.value:.3f}"
+        if each.outcome == WORSE:
+            said = f"{control} beats {whom}, with {value} ({p_words(each.p)})."
+        else:
+            doubt = ", though that may be chance" if each.outcome == TIE else ""
+            said = f"{control} is ahead of {whom}, with {value}{doubt}."
+        yield Finding("Control", WORSE, said)
+
+
+def importance(terrain: Terrain) -> list[Finding]:
+    """Say which parameters matter most, if several vary."""
+    shares = terrain.shares
+    if len(shares) < 2 or not any(shares.values()):
+        return []
+    (first, most), *others = ((glossary.axis(axis), share) for axis, share in shares.items())
+    said = f"Of what was varied, {first} matters most, with {most:.0%} of the variation."
+    if more := [f"{axis} ({share:.0%})" for axis, share in others if share >= _NOTICEABLE]:
+        said += f" Next {'comes' if len(more) == 1 else 'come'} {some(more)}."
+    if idle := [axis for axis, share in others if share < _NOTICEABLE]:
+        said += f" Little depends on {some(idle)}."
+    own = terrain.whole.within("algorithm").importance() if "algorithm" in shares else {}
+    if len(own) > 1 and any(own.values()):
+        axis, share = next(iter(own.items()))
+        said += (
+            f" For {terrain.best.axes['algorithm']} alone, {glossary.axis(axis)} has {share:.0%}."
+        )
+    return [Finding("Parameters", "", said)]
+
+
+def sentence(subject: str, rivals: Mapping[str, Lead]) -> Finding:
+    """Put a choice's leads over its rivals, which are given by their names, into one sentence."""
+    clauses = {}
+    for outcome, verb in _VERBS.items():
+        if alike := {name: each for name, each in rivals.items() if each.outcome == outcome}:
+            gaps, several = [abs(each.value) for each in alike.values()], len(alike) > 1
+            if outcome == TIE:
+                rest = (
+                    f"({'gaps of up to' if several else 'a gap of'} {max(gaps):.3f} may be chance)"
+                )
+            else:
+                p = max(each.p for each in alike.values())
+                rest = f"by {min(gaps):.3f}{' or more' * several} "
+                rest += "(not tested)" if outcome == UNTESTED else f"({p_words(p)})"
+            clauses[outcome] = f"{verb} {some(list(alike))} {rest}"
+    outcome = next(iter(clauses)) if len(clauses) == 1 else ""
+    return Finding(_TAGS[outcome], outcome, f"{subject} {', but '.join(clauses.values())}.")
+
+
+def _value(row: Ranked, axis: str) -> str:
+    return (
+        row.distance
+        if axis == DISTANCE
+        else glossary.value(rounded(row.chosen, row.searched).get(axis))
+    )
+
+
+def _declined(each: Lead, axis: str) -> str:
+    """Return the value of the axis, if on either side it asked for a step that then did nothing."""
+    return next(
+        (_value(row, axis) for row in (each.first, each.second) if axis in row.declined), ""
+    )
