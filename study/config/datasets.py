@@ -86,6 +86,7 @@ class Columns(Schema):
     file: str | None = None
     label: str | None = None
     split: str | None = None
+    ignore: Words | None = None
 
 
 class DatasetEntry(Schema):
@@ -98,6 +99,7 @@ class DatasetEntry(Schema):
     scale: BlackAndWhite | None = None
     arrays: ArrayNames | None = None
     columns: Columns | None = None
+    page: PositiveInt | None = None
     exact_labels: bool | None = None
     label: Annotated[str, Field(min_length=1), AfterValidator(_expression)] | None = None
     exclude: Words | None = None
@@ -123,6 +125,7 @@ def source(
     in_memory = in_memory or {}
     long = DatasetEntry.check(entry if isinstance(entry, dict) else {"path": entry}, "dataset")
     settings = long.model_dump(exclude={"path", "name"}, exclude_none=True)
+    settings["ignored_columns"] = settings.get("columns", {}).pop("ignore", ())
     for key, field in ("tests", "tests"), ("columns", "columns"), ("arrays", "array_names"):
         settings[field] = tuple(settings.pop(key, {}).items())
 

@@ -8,15 +8,20 @@ import struct
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tasks.data.assembly import assemble
 from tasks.data.dataset import Dataset
 from tasks.data.decoding import as_stacks
 from tasks.data.description import Source
+from tasks.data.inventory import Column, Inventory
+from tasks.data.labels import as_label, columns_that_leak
 from tasks.data.listing import ImageFile, as_text, reading
 from tasks.data.preparation import (
     MAX_ARRAY_BYTES,
@@ -27,19 +32,12 @@ from tasks.data.preparation import (
     default_size,
     prepare_all,
     scales_of,
-    some,
     unmask,
 )
-from tasks.data.scale import WHITES, Scale, decide, extents
-from tasks.data.selection import (
-    Selection,
-    as_label,
-    assemble,
-    is_divided,
-    may_split,
-    select,
-)
-from tasks.data.split_words import SPLIT_WORDS
+from tasks.data.scale import WHITES, Extent, Scale, decide, extents
+from tasks.data.selection import Chosen, select
+from tasks.data.split_words import SPLIT_WORDS, is_divided, may_split
+from tasks.data.wording import several
 from tasks.errors import InputError
 
 IDX_NAME = re.compile(r"[-._]idx\d[-._](ubyte|byte|short|int|float|double)(\.gz)?$", re.IGNORECASE)
@@ -55,16 +53,32 @@ _ARRAY_NAME = re.compile(
 )
 
 Order = Literal["C", "F"]  # A flat image runs along its rows, or down its columns.
-Headers = Mapping[str, np.ndarray]  # Each has an array's shape and type, and takes no memory.
-Pairs = dict[str, tuple[str, ...]]  # For each split, the names of its images and labels.
+Headers = Mapping[str, np.ndarray]  # Stand-ins with an array's shape and type, but not its values.
+Pairs = dict[str, tuple[str, ...]]  # For each set, the names of its images and labels.
+
+
+class _Part(NamedTuple):
+    """The images and labels of one set. Each image is named by `title` and its row."""
+
+    title: str
+    images: Any
+    labels: Any
 
 
 def read_memory(arrays: Sequence[Any], source: Source) -> Dataset:
-    """Read an array of images, or a list of them of any sizes. They are left as they are."""
+    """Read (images, labels) or (images, labels, groups), without changing them.
+
+    The images are an array, or a list of images of any sizes.
+    """
     if source.array_names:
         raise InputError("arrays is for a file of arrays, and these are in memory")
-    images, labels = arrays
-    return _read_parts({"train": (source.name, images, labels)}, {}, "C", source)
+    if len(arrays) not in (2, 3):
+        raise InputError("give it as (images, labels), or as (images, labels, groups)")
+    inventory, stacks = _inventory({"train": _Part(source.name, *arrays[:2])}, "the given labels")
+    for groups in arrays[2:]:
+        cells = _texts(groups, len(inventory.names), "group")
+        inventory.columns["group"] = Column("the given groups", cells)
+    return collect(stacks, select(inventory, source), "C", source)
 
 
 def read_npz(path: Path, source: Source) -> Dataset:
@@ -74,9 +88,11 @@ def read_npz(path: Path, source: Source) -> Dataset:
     with guarded(), zipfile.ZipFile(path) as archive:
         for member in (name for name in archive.namelist() if name.endswith(".npy")):
             with archive.open(member) as file:
-                early = npy.read_magic(file) == (1, 0)
-                header = (npy.read_array_header_1_0 if early else npy.read_array_header_2_0)(file)
-            headers[member.removesuffix(".npy")] = _header(header[0], header[2])
+                if npy.read_magic(file) == (1, 0):
+                    shape, _, dtype = npy.read_array_header_1_0(file)
+                else:
+                    shape, _, dtype = npy.read_array_header_2_0(file)
+            headers[member.removesuffix(".npy")] = _header(shape, dtype)
 
     def load(name: str) -> np.ndarray:
         with guarded(), np.load(path, allow_pickle=False) as stored:
@@ -125,7 +141,7 @@ def read_mat(path: Path, source: Source) -> Dataset:
     read: Any = pymatreader.read_mat if hdf5 else partial(matlab.loadmat, spmatrix=False)
 
     def load(name: str) -> np.ndarray:
-        """Give a variable one form, whichever library reads it. A cell array becomes a vector."""
+        """Return a variable in one form, whichever library reads it. Cells become a vector."""
         with guarded():
             values, kind = read(path, variable_names=[name])[name], kinds[name]
             if kind == "char":  # Its rows are padded with spaces.
@@ -134,8 +150,10 @@ def read_mat(path: Path, source: Source) -> Dataset:
                 return np.fromiter(values, object) if hdf5 else values.ravel("F")
             return np.reshape(values.toarray() if kind == "sparse" else values, headers[name].shape)
 
-    unread = ", and a struct or an object, which is not read (save strings with cellstr)"
-    return _read_named(path.name, headers, load, "F", source, unread * (len(headers) < len(kinds)))
+    unread = ""
+    if len(headers) < len(kinds):
+        unread = ", and a struct or an object, which is not read (save strings with cellstr)"
+    return _read_named(path.name, headers, load, "F", source, unread)
 
 
 def _matlab_variables(file: Any) -> list[tuple[str, tuple[int, ...], str]]:
@@ -156,9 +174,9 @@ def _header(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def _pairs(headers: Headers, source: Source, unread: str) -> Pairs:
-    """Tell which arrays are the images and the labels of each split. Undivided data is "train"."""
-    listed = ", ".join(f"{n} ({'×'.join(map(str, headers[n].shape))})" for n in [*headers][:12])
-    holds = f"it holds {listed or 'no arrays'}{unread}"
+    """Return which arrays are the images and the labels of each set. With no split, all train."""
+    listed = [f"{name} ({'×'.join(map(str, array.shape))})" for name, array in headers.items()]
+    holds = f"it holds {several(listed, 12) or 'no arrays'}{unread}"
     if named := dict(source.array_names):
         for name in set(named.values()) - set(headers):
             raise InputError(f"there is no array {name!r}; {holds}")
@@ -202,16 +220,30 @@ def _known_pairs(headers: Headers) -> Pairs:
     if "train" not in found or any(len(names) != 1 for both in found.values() for names in both):
         return {}
     pairs: Pairs = {s: (*found[s][0], *found[s][1]) for s in ("train", "val", "test") if s in found}
-    like, count = headers[pairs["train"][0]].shape, headers[pairs["train"][1]].size
+    images, labels = (headers[name] for name in pairs["train"])
     for name in set(headers).difference(*pairs.values()):
-        shape, size = headers[name].shape, headers[name].size
-        images = len(shape) > 2 or shape[1:] == like[1:] or shape[:-1] == like[:-1] != shape[:1]
-        # A few numbers are more likely an image's size, or the classes, than a set's rows.
-        numbers = headers[name].dtype.kind in "iuf" and max(3, count / 20) < size < count
-        lists_rows = len(pairs) == 1 and size != count and (numbers or may_split(name))
-        if lists_rows if name in vectors else images:
+        if name not in vectors and _could_be_images(headers[name].shape, images.shape):
+            return {}
+        if (
+            name in vectors
+            and len(pairs) == 1
+            and _could_list_rows(name, headers[name], labels.size)
+        ):
             return {}
     return pairs
+
+
+def _could_be_images(shape: tuple[int, ...], known: tuple[int, ...]) -> bool:
+    """Return whether an array is a stack, or has rows or columns as long as the `known` images."""
+    has_such_columns = shape[:-1] == known[:-1] and shape[:1] != known[:-1]
+    return len(shape) > 2 or shape[1:] == known[1:] or has_such_columns
+
+
+def _could_list_rows(name: str, vector: np.ndarray, count: int) -> bool:
+    """Return whether a vector could hold the indices of a test set among `count` images."""
+    # Just a few numbers are more likely an image's size, or the list of classes.
+    is_long = max(3, count / 20) < vector.size < count
+    return vector.size != count and (may_split(name) or (is_long and vector.dtype.kind in "iuf"))
 
 
 def _read_named(
@@ -224,122 +256,180 @@ def _read_named(
 ) -> Dataset:
     """Load the arrays that are needed, once their headers have been checked."""
     pairs, parts = _pairs(headers, source, unread), {}
-    for split, (name, *labelled) in pairs.items():
+    for split, (name, *label_names) in pairs.items():
         if order == "C" and headers[name].ndim > 2 and (count := len(headers[name])):
             height, width = as_stack(headers[name]).shape[1:3]
             check_limits(count, source.size or default_size([(width, height)]))
-        images, labels = load(name), load(labelled[0]) if labelled else None
-        if order == "F" and labels is not None and images.shape[-1] == labels.size:
-            if images.ndim > 2 and len(images) == labels.size:
-                raise InputError(
-                    f"the {len(images)} images of {name} could lie along its first axis or its "
-                    "last; save them as flat rows"
-                )
-            if len(images) != labels.size:  # MATLAB's users often lay them along the last.
-                images = np.moveaxis(images, -1, 0)
+        images, labels = load(name), load(label_names[0]) if label_names else None
+        if order == "F" and labels is not None:
+            images = _images_first(images, labels.size, name)
         # Images are named by their file, and by their array if it is one of several.
         title = posixpath.join(file, name) if len(pairs) > 1 else file or name
-        parts[split] = title, images, labels
-    others = sorted(set(headers).difference(*pairs.values()))
-    # As long as the labels, an array may say which set each image is in.
-    like = (n for n in others if headers[n].squeeze().shape == (len(images),) and len(pairs) == 1)
-    titles = {name: name for name in like if not headers[name].dtype.hasobject}
-    titles = {stated: "split"} if (stated := dict(source.array_names).get("split")) else titles
-    groupings = {title: _texts(load(name), len(images)) for name, title in titles.items()}
-    passed = [name for name in others if name != stated and not is_divided(groupings.get(name, ()))]
-    remarks = [f"passed over: {some(passed)}"] if passed else []
-    return _read_parts(parts, groupings, order, source, remarks)
+        parts[split] = _Part(title, images, labels)
+    label_arrays = " and ".join(name for pair in pairs.values() for name in pair[1:])
+    inventory, stacks = _inventory(parts, f"the array {label_arrays}")
 
-
-def _read_parts(
-    parts: Mapping[str, tuple[str, Any, Any]],
-    groupings: Mapping[str, Sequence[str]],
-    order: Order,
-    source: Source,
-    remarks: Sequence[str] = (),
-) -> Dataset:
-    """`parts` has the title, the images and the labels of each split."""
-    stacks, names, classes, splits = [], [], [], list[str]()
-    for split, (title, images, labels) in parts.items():
-        stacks += (own := as_stacks(images))
-        count = sum(len(stack) if stack.ndim and stack.size else 0 for stack in own)
-        check_limits(len(splits) + count)
-        names += [as_text(f"{title}[{row}]") for row in range(count)]
-        classes += _texts([None] * count if labels is None else labels, count)
-        splits += [split] * count
-    chosen = select(names, classes, {"split": splits} if len(parts) > 1 else groupings, source)
-    chosen.remarks.extend(remarks)
+    # Any array with one value for each image may give its set or its group.
+    count, unused = len(inventory.names), sorted(set(headers).difference(*pairs.values()))
+    roles = {dict(source.array_names).get("split"): "split", source.group: "group"}
+    others = []
+    for name in unused if len(pairs) == 1 else ():
+        fits = headers[name].squeeze().shape == (count,) and not headers[name].dtype.hasobject
+        if fits or name in roles:
+            cells = _texts(load(name), count, roles.get(name, "value"))
+            column = Column(f"the array {name}", cells, name)
+            if name in roles:
+                inventory.columns[roles[name]] = column
+            else:
+                others.append(column)
+    chosen = select(replace(inventory, others=others), source)
+    splits = [column.heading for column in others if is_divided(column.cells)]
+    if passed := [name for name in unused if name not in (*roles, *splits)]:
+        chosen.remarks.append(f"passed over: {several(passed)}")
     return collect(stacks, chosen, order, source)
 
 
-def _texts(given: Any, count: int) -> list[str]:
+def _images_first(images: np.ndarray, count: int, name: str) -> np.ndarray:
+    """Move the axis of the `count` images to the front. MATLAB's users often make it the last."""
+    if images.shape[-1] != count:
+        return images
+    if images.ndim > 2 and len(images) == count:
+        raise InputError(
+            f"the {count} images of {name} could lie along its first axis or its last; "
+            "save them as flat rows"
+        )
+    return images if len(images) == count else np.moveaxis(images, -1, 0)
+
+
+def _inventory(parts: Mapping[str, _Part], labels_from: str) -> tuple[Inventory, list[np.ndarray]]:
+    """List the images of each set. Return the list, and the images as stacks."""
+    stacks, names, labels, splits = [], [], [], list[str]()
+    for split, part in parts.items():
+        own = as_stacks(part.images)
+        count = sum(len(stack) for stack in own if stack.ndim and stack.size)
+        check_limits(len(splits) + count)
+        stacks += own
+        names += [as_text(f"{part.title}[{row}]") for row in range(count)]
+        labels += [""] * count if part.labels is None else _texts(part.labels, count, "label")
+        splits += [split] * count
+    columns = {"label": Column(labels_from, labels, "labels")}
+    if len(parts) > 1:
+        columns["split"] = Column("the arrays' names", splits)
+    return Inventory(names, columns), stacks
+
+
+def _texts(given: Any, count: int, noun: str) -> list[str]:
     if isinstance(given, list | tuple):
-        labels = np.fromiter(given, object)
+        cells = np.fromiter(given, object)
     else:
-        labels = np.ma.filled(np.ma.asarray(given).astype(object), "")
-    if labels.squeeze().ndim > 1 or labels.size != count:
-        raise InputError(f"its {count:,} images need one label each, not an array {labels.shape}")
-    return [as_label(label) for label in labels.ravel()]
+        cells = np.ma.filled(np.ma.asarray(given).astype(object), "")
+    if cells.squeeze().ndim > 1 or cells.size != count:
+        raise InputError(f"its {count:,} images need one {noun} each, not an array {cells.shape}")
+    return [as_label(cell) for cell in cells.ravel()]
 
 
 def collect(
-    stacks: Sequence[np.ndarray], chosen: Selection, order: Order, source: Source
+    stacks: Sequence[np.ndarray],
+    chosen: Chosen,
+    order: Order,
+    source: Source,
+    headings: Sequence[str] = (),
 ) -> Dataset:
-    """Make the dataset of the `chosen` images of these stacks, which may be of flat rows."""
-    ends, trains = np.cumsum([len(stack) for stack in stacks]), ~chosen.is_test
-    used = zip(stacks, np.split(chosen.used, ends[:-1]), strict=True)
-    stacks = [stack if rows.all() else stack[rows] for stack, rows in used if rows.any()]
+    """Make the dataset of the `chosen` images of these stacks.
+
+    The stacks may hold flat rows. If those come from a table, `headings` has one for each number.
+    """
+    trains = ~chosen.sets.tested
+    used = np.split(chosen.used, np.cumsum([len(stack) for stack in stacks])[:-1])
+    stacks = [
+        stack if rows.all() else stack[rows]
+        for stack, rows in zip(stacks, used, strict=True)
+        if rows.any()
+    ]
     if all(stack.ndim == 2 for stack in stacks):
-        if len(lengths := {stack.shape[1] for stack in stacks}) > 1:
-            raise InputError(f"its rows differ in length, from {min(lengths)} to {max(lengths)}")
-        width, height = source.stored_size or _row_size(stacks, trains, source)
-        if width * height not in lengths:
-            raise InputError(f"its rows of {max(lengths):,} are not {width} by {height}")
-        stacks = [stack.reshape(len(stack), height, width, order=order) for stack in stacks]
+        stacks = _unflattened(stacks, trains, order, source)
     elif source.stored_size:
         raise InputError("stored_size is for arrays of flat rows; use size")
     stacks = [as_stack(stack) for stack in stacks]
-    sizes = np.repeat([stack.shape[2:0:-1] for stack in stacks], [len(s) for s in stacks], axis=0)
-    features = bool((sizes[:, 1] == 1).all())
-    size = (
-        (int(sizes[0, 0]), 1) if features else source.size or default_size(sizes[trains].tolist())
-    )
-    if features and source.size not in (None, size):
+    sizes = [(stack.shape[2], stack.shape[1]) for stack in stacks for _ in range(len(stack))]
+    are_features = all(height == 1 for _, height in sizes)
+    size = sizes[0] if are_features else source.size or default_size([*compress(sizes, trains)])
+    if source.size not in (None, size):
         raise InputError(
             "size is for images; if these rows are, state stored_size: [width, height]"
         )
-    check_limits(len(trains), size, features)
+    check_limits(len(trains), size, are_features)
+
     stacks, hidden = unmask(stacks, size)
     found = [extent for stack in stacks for extent in extents(stack)]
-    if features:
-        highest = max(extent.high for extent, train in zip(found, trains, strict=True) if train)
-        black, white = source.scale or (0, max(highest, 0) or 1)
-        scale = Scale(black, white, "features", bool(source.scale))
+    if are_features:
+        scale = _feature_scale(list(compress(found, trains)), source)
         chosen.remarks.append("each row is read as features; for images, state stored_size")
     else:
         scale = decide(found, trains, source.scale)
     scales, remarks = scales_of(found, chosen.names, scale)
-    colour = any(extent.colour for extent, train in zip(found, trains, strict=True) if train)
-    images = prepare_all(stacks, (size[1], size[0], 3 if colour else 1), scales)
+    channels = 3 if any(extent.colour for extent in compress(found, trains)) else 1
+    images = prepare_all(stacks, (size[1], size[0], channels), scales)
+    if are_features and not source.exact_labels:
+        _check_no_leak(np.concatenate(stacks).reshape(len(images), -1), chosen.labels, headings)
     if hidden is not None:
         images[hidden] = 0
-    return assemble(chosen, Prepared(images, scale, remarks, hidden), source)
+    return assemble(chosen, Prepared(images, scale, remarks, hidden), source, columns=headings)
+
+
+def _feature_scale(training: Sequence[Extent], source: Source) -> Scale:
+    if source.scale:
+        return Scale(*source.scale, "features", given=True)
+    greatest = max(extent.high for extent in training)
+    return Scale(0, greatest if greatest > 0 else 1, "features")
+
+
+def _check_no_leak(rows: np.ndarray, labels: Column, headings: Sequence[str]) -> None:
+    if not (places := columns_that_leak(rows, labels.cells)):
+        return
+    if headings:
+        leaks = list(dict.fromkeys(headings[place] for place in places))
+        remedy = f"leave it out with columns: {{ignore: {leaks[:100]}}}"
+    else:
+        leaks, remedy = [f"{place} (counted from 0)" for place in places], "delete it"
+    raise InputError(
+        f"the column {several(leaks)} gives the label away, so no rate would mean anything; "
+        f"{remedy} (if it is a true feature, add exact_labels: true)"
+    )
+
+
+def _unflattened(
+    stacks: Sequence[np.ndarray], trains: np.ndarray, order: Order, source: Source
+) -> list[np.ndarray]:
+    lengths = {stack.shape[1] for stack in stacks}
+    if len(lengths) > 1:
+        raise InputError(f"its rows differ in length, from {min(lengths)} to {max(lengths)}")
+    width, height = source.stored_size or _row_size(stacks, trains, source)
+    if width * height not in lengths:
+        raise InputError(f"its rows of {max(lengths):,} are not {width} by {height}")
+    return [stack.reshape(len(stack), height, width, order=order) for stack in stacks]
 
 
 def _row_size(stacks: Sequence[np.ndarray], trains: np.ndarray, source: Source) -> Size:
-    """Rows are images or features where both their length and their values say so."""
+    """Return the width and height of flat rows, if both their length and their values tell it.
+
+    They are images if they are square and hold the usual values of pixels. They are features, one
+    pixel high, if neither is so.
+    """
     length = stacks[0].shape[1]
-    side = math.isqrt(length)
     if source.size and math.prod(source.size) == length:
         return source.size
-    square, pixels = side * side == length, False
-    rows, _ = unmask([s.reshape(len(s), side if square else 1, -1, 1) for s in stacks], (2, 2))
-    found = [extent for stack in rows for extent in extents(stack)]
+    side = math.isqrt(length)
+    is_square = side * side == length
+    shaped = [stack.reshape(len(stack), side if is_square else 1, -1, 1) for stack in stacks]
+    found = [extent for stack in unmask(shaped, (2, 2))[0] for extent in extents(stack)]
+    has_usual_white = False
     with suppress(InputError):
-        pixels = decide(found, trains).white in WHITES
-    if square and (pixels or source.scale or source.size or np.median([e.step for e in found])):
+        has_usual_white = decide(found, trains).white in WHITES
+    has_whole_steps = np.median([extent.step for extent in found]) > 0
+    if is_square and (has_usual_white or has_whole_steps or source.scale or source.size):
         return side, side
-    if not (square or pixels or source.size):
+    if not (is_square or has_usual_white or source.size):
         return length, 1
     raise InputError(
         f"its rows of {length:,} numbers could be flat images or features; state stored_size: "

@@ -17,11 +17,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tasks.data.assembly import assemble
 from tasks.data.dataset import Dataset
 from tasks.data.description import Source
+from tasks.data.inventory import Column, Inventory
 from tasks.data.preparation import Prepared, check_limits, prepare
 from tasks.data.scale import EIGHT_BITS, Scale
-from tasks.data.selection import assemble, select
+from tasks.data.selection import select
 from tasks.errors import InputError
 
 TIMEOUT_SECONDS = 20
@@ -35,7 +37,7 @@ _CBCL_SHA256 = "5704cb9c9cca0d5d2a8c1b60bd150c57fb72e05eeba3e3f136f671e4d36b867b
 
 @dataclass(frozen=True)
 class RemoteFile:
-    """A published file. `verify` returns its content, or None if the checksum is wrong."""
+    """A published file. Given its bytes, `verify` returns their content, or None if it is wrong."""
 
     name: str
     urls: tuple[str, ...]
@@ -211,9 +213,11 @@ def _dataset(
     splits: Sequence[str] | None = None,
     **published: Any,
 ) -> Dataset:
-    """Select as for any dataset, and add the `published` rules that the config leaves standing."""
-    groupings = {"split": splits} if splits and not (source.test_share or source.folds) else {}
-    chosen = select(names, classes, groupings, source)
+    """Make the dataset, with those of its `published` rules that the config does not override."""
+    columns = {"label": Column("the database", classes)}
+    if splits and not (source.test_share or source.folds):
+        columns["split"] = Column("the database", splits)
+    chosen = select(Inventory(names, columns), source)
     width, height = source.size or images.shape[:0:-1]
     check_limits(len(chosen.names), (width, height))
     images = prepare(images[chosen.used, ..., None], (height, width, 1), scale)
@@ -225,7 +229,7 @@ def _dataset(
     if source.label:
         published |= {"tolerance": 0, "note": ""}
     # With a tolerance, a label is a place in the whole sequence.
-    present = set(classes if published.get("tolerance") else chosen.classes)
+    present = set(classes if published.get("tolerance") else chosen.labels.cells)
     order = sorted(present, key=lambda name: (len(name), name))
     return replace(assemble(chosen, Prepared(images, scale, ()), source, order), **published)
 

@@ -1,7 +1,6 @@
 """Read image files: upright, and at their full depth. One that cannot be read is named."""
 
 import io
-import logging
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 import numpy as np
 from PIL import ExifTags, Image
 
+from tasks.data import tiff
 from tasks.data.listing import ImageFile, as_text
 from tasks.data.preparation import (
     MAX_ARRAY_BYTES,
@@ -34,20 +34,23 @@ MAX_PHOTO_PIXELS = 120_000_000
 
 _DRAFT_PIXELS = 2_000_000  # Larger JPEGs are decoded at a fraction of their size.
 _THREAD_BYTES = 20_000  # On smaller files, threads would only queue for the interpreter.
-_MAX_THREADS = 8
-_FILES_FOR_SIZE, _FILES_FOR_SCALE = 100, 8
+_MAX_THREADS = 8  # Each holds a whole photo in memory.
+_FILES_FOR_SIZE, _FILES_FOR_SCALE = 100, 8  # So many files give the first guess at each.
 
-_TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _JPEG_START, _EXIF = b"\xff\xd8\xff", b"Exif\0\0"
 _PNG_DEPTH = 24  # Where a PNG file has its bits per sample.
 _PPM_HEADER = re.compile(rb"P([36])" + rb"(?:\s|#[^\r\n]*+)++(\d++)" * 3)
-_WHITE_IS_ZERO, _RGB, _SIGNED = 0, 2, 2  # Values of TIFF's tags.
+_ANIMATED = "GIF", "PNG", "WEBP", "AVIF"  # A JPEG or a HEIC says which picture is its main one.
 
 Result = TypeVar("Result")
 
 
+class SeveralPictures(InputError):
+    """A file holds several pictures, and nothing says which of them is meant."""
+
+
 class Stored(NamedTuple):
-    """A file's picture before it was prepared, and the scale that it was read on."""
+    """The size and the values of a file's picture, and the scale that it was read on."""
 
     size: Size
     extent: Extent
@@ -55,7 +58,11 @@ class Stored(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """Prepared images. By index, the faults of those left black, and how the others were stored."""
+    """The prepared images of some files.
+
+    A file that could not be read is left black, and has an entry in `faults` under its index.
+    Every other file has one in `stored`.
+    """
 
     images: np.ndarray
     faults: dict[int, InputError]
@@ -64,8 +71,8 @@ class Decoded(NamedTuple):
 
 def measure(files: Sequence[ImageFile]) -> list[Size]:
     """Return each image's upright size, from its header alone."""
-    results = list(_each(lambda stream: _open(stream)[1], files))
-    refuse([result for result in results if isinstance(result, InputError)])
+    results = list(_each(lambda stream, page: _open(stream, page)[1], files))
+    refuse([result for result in results if isinstance(result, InputError)], in_dataset=True)
     return [result for result in results if not isinstance(result, InputError)]
 
 
@@ -74,9 +81,8 @@ def decode(
 ) -> Decoded:
     """Prepare each file, on the scale that `scale_of` gives for the extent of its values.
 
-    Args:
-        shape: A height, a width and a number of channels. Without the last, there are 3 channels
-            if any file is in colour.
+    `shape` is a height, a width and a number of channels. Without the last, there are 3 channels
+    if any file is in colour, and otherwise 1.
     """
     images = np.zeros((len(files), *shape[:2], shape[2] if len(shape) > 2 else 1), np.float32)
     faults, stored = {}, {}
@@ -98,26 +104,21 @@ def decode_dataset(
 ) -> tuple[Prepared, list[Stored]]:
     """Prepare files in the shape and on the scale that the training images among them call for.
 
-    Both are guessed from a few, so a file is read twice only where the others overturn the guess.
+    Both are first guessed from a few files. A file is read twice only if a guess proves wrong.
     """
     training = list(compress(files, trains))
-    if not (guessed := size):
-        sizes = measure(training[:: max(len(training) // _FILES_FOR_SIZE, 1)])
-        guessed = default_size(sizes if len(set(sizes)) == 1 else measure(training))
-    check_limits(len(files), guessed)
-    few = training[:: max(len(training) // _FILES_FOR_SCALE, 1)]
-    found = [one.extent for one in decode(few, (2, 2), lambda _: EIGHT_BITS).stored.values()]
-    guess = EIGHT_BITS
-    with suppress(InputError):
-        guess = decide(found, np.ones(len(found), bool), stated, True) if found else guess
+    guessed_size = size or _guess_size(training)
+    check_limits(len(files), guessed_size)
+    guessed_scale = _guess_scale(training, stated)
 
     def likely(extent: Extent) -> Scale:
-        return guess if extent.kind == guess.kind else EIGHT_BITS
+        return guessed_scale if extent.kind == guessed_scale.kind else EIGHT_BITS
 
-    images, faults, by_index = decode(files, guessed[::-1], likely)
-    refuse(list(faults.values()))
+    images, faults, by_index = decode(files, guessed_size[::-1], likely)
+    refuse(list(faults.values()), in_dataset=True)
     stored = list(by_index.values())
-    if not size and guessed != (size := default_size([s.size for s in compress(stored, trains)])):
+    size = size or default_size([one.size for one in compress(stored, trains)])
+    if size != guessed_size:
         return decode_dataset(files, trains, size, stated)
 
     found = [one.extent for one in stored]
@@ -133,6 +134,20 @@ def decode_dataset(
     return Prepared(images, scale, remarks), stored
 
 
+def _guess_size(files: Sequence[ImageFile]) -> Size:
+    sizes = measure(files[:: max(len(files) // _FILES_FOR_SIZE, 1)])
+    return default_size(sizes if len(set(sizes)) == 1 else measure(files))
+
+
+def _guess_scale(files: Sequence[ImageFile], stated: tuple[float, float] | None) -> Scale:
+    few = files[:: max(len(files) // _FILES_FOR_SCALE, 1)]
+    found = [one.extent for one in decode(few, (2, 2), lambda _: EIGHT_BITS).stored.values()]
+    with suppress(InputError):
+        if found:
+            return decide(found, np.ones(len(found), bool), stated, in_file=True)
+    return EIGHT_BITS
+
+
 def read_picture(file: ImageFile, longest: int, channels: int = 1) -> np.ndarray:
     """Return one picture as height by width by `channels`, with neither side over `longest`."""
     prepared, [stored] = decode_dataset([file], np.ones(1, bool), (2, 2))
@@ -140,12 +155,16 @@ def read_picture(file: ImageFile, longest: int, channels: int = 1) -> np.ndarray
     return decode([file], shape, lambda _: prepared.scale).images[0]
 
 
-def refuse(faults: Sequence[InputError]) -> None:
+def refuse(faults: Sequence[InputError], in_dataset: bool = False) -> None:
     """Raise one error for all the `faults`, if there are any."""
-    if faults:
-        more = [f"and {len(faults) - 5:,} more"] if len(faults) > 5 else []
-        advice = "replace or remove " + ("it" if len(faults) == 1 else "them")
-        raise InputError("; ".join([*map(str, faults[:5]), *more, advice]))
+    if not faults:
+        return
+    if isinstance(faults[0], SeveralPictures):
+        remedy = "say which to read with page: NUMBER, counted from 1"
+        raise InputError(f"{faults[0]}; {remedy if in_dataset else 'save the one to read alone'}")
+    more = [f"and {len(faults) - 5:,} more"] if len(faults) > 5 else []
+    advice = "replace or remove " + ("it" if len(faults) == 1 else "them")
+    raise InputError("; ".join([*map(str, faults[:5]), *more, advice]))
 
 
 def as_stacks(images: Any) -> list[np.ndarray]:
@@ -169,14 +188,16 @@ def as_stacks(images: Any) -> list[np.ndarray]:
 
 
 def _each(
-    read: Callable[[IO[bytes]], Result], files: Sequence[ImageFile]
+    read: Callable[[IO[bytes], int | None], Result], files: Sequence[ImageFile]
 ) -> Iterator[Result | InputError]:
     def attempt(file: ImageFile) -> Result | InputError:
         try:
             if file.stored_bytes > MAX_ARRAY_BYTES:
                 raise InputError(f"it takes {file.stored_bytes / 1e9:,.1f} GB")
             with file.open() as stream:
-                return read(stream)
+                return read(stream, file.page)
+        except SeveralPictures as error:
+            return SeveralPictures(f"{as_text(file.name)} {error}")
         except Image.DecompressionBombError:
             problem = f"is past the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels"
         except Image.UnidentifiedImageError:
@@ -194,27 +215,22 @@ def _each(
 
 
 def _decode(
-    stream: IO[bytes], shape: tuple[int, ...], scale_of: Callable[[Extent], Scale]
+    stream: IO[bytes], page: int | None, shape: tuple[int, ...], scale_of: Callable[[Extent], Scale]
 ) -> tuple[np.ndarray, Stored]:
     data = stream.read()
-    image, size = _open(io.BytesIO(data))
-    if not isinstance(image, Image.Image):
-        values = image.asarray()
-        values = np.moveaxis(values, 0, 2) if image.axes == "SYX" else values
-        if image.photometric == _WHITE_IS_ZERO:
-            values = 1 - values if values.dtype.kind == "f" else ~values
-        values = _upright(values, _orientation(image))
-    elif (deep := _deep_colour(image, data)) is not None:
-        values = _upright(deep, _orientation(image))
+    picture, size = _open(io.BytesIO(data), page)
+    if isinstance(picture, tiff.TiffPicture):
+        values = _upright(picture.values(), _orientation(picture))
+        if values.dtype == np.uint8 and values.shape[2] in (2, 4):
+            values = _values(Image.fromarray(values))  # Alpha is then applied as in a PNG.
+    elif (deep := _deep_colour(picture, data)) is not None:
+        values = _upright(deep, _orientation(picture))
     else:
-        if image.format == "PNG":
-            image.verify()  # Decoding alone ignores the checksums, and this spends the image.
-            image = Image.open(io.BytesIO(data), formats=["PNG"])
-        large, mode = size[0] * size[1] > _DRAFT_PIXELS, "L" if shape[2:] == (1,) else None
-        if large and (draft := image.draft(mode, (2 * max(shape[:2]),) * 2)):
-            # A draft's size is rounded up. The box is the part of it that the picture fills.
-            image = image.resize(image.size, Image.Resampling.BILINEAR, box=draft[1])
-        values = _values(image)
+        if picture.format == "PNG":  # Decoding alone would ignore its checksums.
+            Image.open(io.BytesIO(data), formats=["PNG"]).verify()
+        if size[0] * size[1] > _DRAFT_PIXELS:
+            picture = _drafted(picture, shape)
+        values = _values(picture)
     stack = np.atleast_3d(values)[None]
     [extent] = extents(stack)
     scale, channels = scale_of(extent), shape[2:] or (3 if extent.colour else 1,)
@@ -223,48 +239,69 @@ def _decode(
     return prepare(stack, (*shape[:2], *channels), scale)[0], Stored(size, extent, scale)
 
 
-def _open(stream: IO[bytes]) -> tuple[Any, Size]:
-    """Read a file's header. Return Pillow's image or else tifffile's page, and its upright size."""
-    try:
-        picture: Any = Image.open(stream, formats=FORMATS)
-    except Image.UnidentifiedImageError:
-        stream.seek(0)
-        data = stream.read()
-        if data.startswith(_TIFF_STARTS):
-            picture = _tiff_page(data)
-        elif data[4:8] == b"ftyp":
-            from pillow_heif import HeifImageFile
+def _drafted(image: Image.Image, shape: tuple[int, ...]) -> Image.Image:
+    """Have a large JPEG decoded at a fraction of its size, which still has twice the `shape`."""
+    side = 2 * max(shape[:2])
+    if draft := image.draft("L" if shape[2:] == (1,) else None, (side, side)):
+        # A draft's size is rounded up. The box is the part of it that the picture fills.
+        return image.resize(image.size, Image.Resampling.BILINEAR, box=draft[1])
+    return image
 
-            picture = HeifImageFile(io.BytesIO(data))
-        elif data.startswith(_JPEG_START) and _EXIF in data:
-            # Pillow gives up on a mistyped resolution tag, so it gets the tags after opening.
-            picture = Image.open(io.BytesIO(data.replace(_EXIF, b"Skip\0\0", 1)), formats=["JPEG"])
-            with suppress(Exception):
-                picture.getexif().load(data[data.index(_EXIF) :])
-        else:
-            raise
-    tags, tag = getattr(picture, "tag_v2", {}), ExifTags.Base
-    deep = max(tags.get(tag.BitsPerSample, [0])) > 8 or _SIGNED in tags.get(tag.SampleFormat, ())
-    if deep and tags.get(tag.PhotometricInterpretation, 0) <= _RGB:  # Pillow misreads many such.
-        stream.seek(0)
-        picture, tags = _tiff_page(stream.read()), {}
-    is_page = not isinstance(picture, Image.Image)
-    width, height = (picture.imagewidth, picture.imagelength) if is_page else picture.size
+
+def _open(stream: IO[bytes], page: int | None) -> tuple[Image.Image | tiff.TiffPicture, Size]:
+    """Read a file's header. Return its picture, not yet decoded, and its upright size."""
+    start = stream.read(4)
+    stream.seek(0)
+    picture = _open_tiff(stream.read(), page) if start in tiff.STARTS else _open_other(stream, page)
+    if isinstance(picture, tiff.TiffPicture):
+        width, height, is_turned = picture.page.imagewidth, picture.page.imagelength, False
+    else:
+        (width, height), is_turned = picture.size, picture.format == "TIFF"  # Pillow turns those.
     if width * height > MAX_PHOTO_PIXELS:
         raise Image.DecompressionBombError
-    sideways = not tags and _orientation(picture) >= 5  # Pillow turns its own TIFFs.
+    sideways = not is_turned and _orientation(picture) >= 5
     return picture, (height, width) if sideways else (width, height)
 
 
-def _tiff_page(data: bytes) -> Any:
-    import tifffile
+def _open_tiff(data: bytes, page: int | None) -> Image.Image | tiff.TiffPicture:
+    pictures = tiff.pictures_in(data)
+    picture = pictures[_page_index(len(pictures), page)]
+    if not picture.suits_pillow:
+        return picture
+    if picture.page.is_subifd:
+        raise InputError("a TIFF whose picture lies within its thumbnail must be grey or RGB")
+    image = Image.open(io.BytesIO(data), formats=["TIFF"])
+    image.seek(picture.page.index)
+    return image
 
-    if not tifffile.logger().handlers:  # Or it would print a fault that is reported anyway.
-        tifffile.logger().addHandler(logging.NullHandler())
-    page = tifffile.TiffFile(io.BytesIO(data)).pages.first
-    if page.photometric > _RGB or page.samplesperpixel > 4:
-        raise InputError("a TIFF of this depth must be grey or RGB")
-    return page
+
+def _open_other(stream: IO[bytes], page: int | None) -> Image.Image:
+    try:
+        image = Image.open(stream, formats=FORMATS)
+    except Image.UnidentifiedImageError:
+        stream.seek(0)
+        data = stream.read()
+        if data[4:8] == b"ftyp":
+            from pi_heif import HeifImageFile
+
+            return HeifImageFile(io.BytesIO(data))
+        if not (data.startswith(_JPEG_START) and _EXIF in data):
+            raise
+        # Pillow gives up on a mistyped resolution tag, so it gets the tags after opening.
+        image = Image.open(io.BytesIO(data.replace(_EXIF, b"Skip\0\0", 1)), formats=["JPEG"])
+        with suppress(Exception):
+            image.getexif().load(data[data.index(_EXIF) :])
+    if image.format in _ANIMATED and getattr(image, "is_animated", False):
+        image.seek(_page_index(getattr(image, "n_frames", 1), page))
+    return image
+
+
+def _page_index(count: int, page: int | None) -> int:
+    if count == 1:
+        return 0
+    if page is None or page > count:
+        raise SeveralPictures(f"holds {count:,} pictures")
+    return page - 1
 
 
 def _deep_colour(image: Image.Image, data: bytes) -> np.ndarray | None:
@@ -286,10 +323,10 @@ def _values(image: Image.Image) -> np.ndarray:
     image.load()
     if not image.mode.startswith(("I", "F")):
         values = opaque(image, "L" if image.mode in ("1", "L", "LA") else "RGB")
-    else:  # Pillow stretches a PGM's range to 16 bits.
-        values = np.asarray(
-            image, np.uint16 if (image.mode, image.format) == ("I", "PPM") else None
-        )
+    elif (image.mode, image.format) == ("I", "PPM"):  # Pillow stretches its range to 16 bits.
+        values = np.asarray(image, np.uint16)
+    else:
+        values = np.asarray(image)
     return _upright(values, _orientation(image))
 
 
@@ -299,13 +336,13 @@ def _orientation(picture: Any) -> int:
         if isinstance(picture, Image.Image):  # PNG's own getexif would decode the pixels.
             found = Image.Image.getexif(picture)[ExifTags.Base.Orientation]
         else:
-            found = picture.tags.valueof("Orientation")
+            found = picture.page.tags.valueof("Orientation")
         return int(found) if found in range(1, 9) else 1
     return 1
 
 
 def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
-    """`ImageOps.exif_transpose` also writes the tags again, and fails on a mistyped one."""
+    """Undo an EXIF orientation. Pillow's own function for this fails on a mistyped tag."""
     values = values.swapaxes(0, 1) if orientation >= 5 else values
     values = values[::-1] if orientation in (3, 4, 7, 8) else values
     return values[:, ::-1] if orientation in (2, 3, 6, 7) else values

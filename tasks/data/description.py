@@ -39,8 +39,12 @@ class Source:
         How many training images each seed draws from each class.
     columns
         The heading of a table's file, label or split column.
+    ignored_columns
+        The headings of a table's columns that are not to be read.
+    page
+        Which picture to read of an image file that holds several, counted from 1.
     exact_labels
-        Whether labels that look alike, or look missing, are classes as they stand.
+        Whether to take the labels as they stand, even if they look mistyped, made up or leaked.
     folds
         A number of folds, or `LEAVE_ONE_OUT` for as many as there are groups or images.
     group
@@ -68,6 +72,8 @@ class Source:
     tests: tuple[tuple[str, tuple[str, ...]], ...] = ()
     train_per_class: int | None = None
     columns: tuple[tuple[str, str], ...] = ()
+    ignored_columns: tuple[str, ...] = ()
+    page: int | None = None
     exact_labels: bool = False
     folds: int | str | None = None
     group: str | None = None

@@ -30,7 +30,7 @@ _SYSTEM_NAMES = re.compile(
     r"|mlflow\.db.*|mlartifacts",  # The store, with its journals and backups.
     re.IGNORECASE,
 )
-_IMAGE_ENDING = re.compile(r"\.(png|jpe?g|jfif|p[bgpn]m|bmp|gif|tiff?|webp|avif|hei[cf])$", re.I)
+IMAGE_ENDING = re.compile(r"\.(png|jpe?g|jfif|p[bgpn]m|bmp|gif|tiff?|webp|avif|hei[cf])$", re.I)
 _OTHER_NAMES = re.compile(
     r"^(readme|licen[cs]e|copying)$|\.(txt|md|rst|[ct]sv|jsonl?|parquet|xml|ya?ml|html?|log|ini"
     r"|info|db|pdf|rtf|docx?|xlsx?|py|ipynb|m|mat|np[yz]|xmp|aae|mov|mp4|avi|zip|gz|tar|tgz|bz2|xz"
@@ -42,14 +42,28 @@ _TAR_ENDING = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECAS
 
 @dataclass(frozen=True)
 class ImageFile:
-    """A file that may be an image. `name` is its path, with forward slashes, as it was listed."""
+    """A file that may be an image, on disk or in an archive.
+
+    Attributes
+    ----------
+    name
+        Its path as it was listed, with forward slashes.
+    open
+        Opens it for reading.
+    stored_bytes
+        Its size.
+    page
+        Which picture to read if it holds several, counted from 1.
+    """
 
     name: str
     open: Callable[[], IO[bytes]]
     stored_bytes: int
+    page: int | None = None
 
     @classmethod
     def at(cls, path: Path, name: str) -> "ImageFile":
+        """Return the file at a path on disk, under this name."""
         try:
             return cls(name, partial(_open, path), path.stat().st_size)
         except OSError as error:
@@ -63,12 +77,16 @@ def is_container(path: Path) -> bool:
 
 @contextmanager
 def list_files(path: Path, most: int | None = None) -> Iterator[list[ImageFile]]:
-    """List the files at any depth of a folder or archive, in name order. Read them in the block."""
+    """List the files at any depth of a folder or archive, in order of name.
+
+    They can be read only inside the `with` block. More than `most` files are refused.
+    """
     read = _zip_members if path.suffix.lower() == ".zip" else _tar_members
     with ExitStack() as stack:
         try:
             found = _walk(path, "", frozenset()) if path.is_dir() else read(path, stack)
-            if len(files := list(islice(found, most))) == most and next(found, None):
+            files = list(islice(found, most))
+            if next(found, None):
                 raise InputError(f"it holds more than the limit of {most:,} files")
             files = _tidy(files)
         except OSError as error:
@@ -84,8 +102,12 @@ def list_images(path: Path) -> Iterator[Iterator[ImageFile]]:
 
 
 def may_be_image(file: ImageFile) -> bool:
-    """Where the name leaves it open, rule out plain text only, so that damage is not missed."""
-    if _IMAGE_ENDING.search(file.name):
+    """Return whether a file should be read as an image.
+
+    If its name doesn't tell, only plain text is ruled out. So a damaged image is reported, and is
+    not passed over in silence.
+    """
+    if IMAGE_ENDING.search(file.name):
         return True
     if _OTHER_NAMES.search(file.name.rpartition("/")[2]):
         return False
@@ -145,7 +167,7 @@ def _zip_members(path: Path, stack: ExitStack) -> Iterator[ImageFile]:
         if not unicode:  # macOS and Linux write UTF-8 without setting its flag.
             with suppress(UnicodeError):
                 name, unicode = name.encode("cp437").decode(), True
-        # Some tools part folders by backslashes. In Shift-JIS or Big5, that byte can end a letter.
+        # Some tools separate folders by backslashes. In Shift-JIS, that byte can end a letter.
         if not (unicode or slashes) and re.search(r"[^\0-\x7f]\\", name):
             raise InputError(
                 f"{path.name} doesn't say how its names are encoded, so their folders are "

@@ -1,6 +1,7 @@
 """Turn stored values into what the study computes on: of one shape, and from 0 to 1.
 
-Training and prediction both come through here. Stored models rely on these very steps.
+A study's images and a model's new images are both prepared here. A change in these steps would
+change the predictions of models that users have already exported.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,17 +13,18 @@ import numpy as np
 from PIL import Image
 
 from tasks.data.scale import EIGHT_BITS, Extent, Scale, of_new_image
+from tasks.data.wording import several
 from tasks.errors import InputError
 
 Size: TypeAlias = tuple[int, int]  # Width and height, in Pillow's order.
 
-DEFAULT_SIDE = 100
+DEFAULT_SIDE = 100  # The paper's images are all smaller, and a fit's cost grows with the pixels.
 MAX_IMAGES = 100_000
 MAX_IMAGE_PIXELS = 256 * 256
 MAX_TOTAL_PIXELS = 400_000_000
 MAX_ARRAY_BYTES = 4_000_000_000
 
-_LEVELS = 65535
+_LEVELS = 65535  # Values are rounded to 16 bits.
 _BLOCK_VALUES = 2**16  # So many at a time stay in the processor's cache.
 
 
@@ -49,7 +51,8 @@ def check_limits(count: int, size: Size = (2, 2), features: bool = False) -> Non
         raise InputError("there are no images in it")
     if count > MAX_IMAGES:
         raise InputError(f"it holds more than the limit of {MAX_IMAGES:,} images; use fewer")
-    if (width if features else min(size)) < 2 or width * height > MAX_IMAGE_PIXELS:
+    shortest = width if features else min(size)
+    if shortest < 2 or width * height > MAX_IMAGE_PIXELS:
         raise InputError(
             f"images must be at least 2 by 2 and at most {MAX_IMAGE_PIXELS:,} pixels, "
             f"not {width} by {height}; set another size: [width, height]"
@@ -78,12 +81,7 @@ def scales_of(
             odd.setdefault(f"read on a scale of {own}", []).append(name)
         if scale.kind != "features" and not own.holds(extent.low, extent.high):
             odd.setdefault("with pixels beyond the scale, which are clipped", []).append(name)
-    return scales, [f"{remark}: {some(these)}" for remark, these in odd.items()]
-
-
-def some(names: Sequence[str]) -> str:
-    """Name the first, and count the others."""
-    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+    return scales, [f"{remark}: {several(these)}" for remark, these in odd.items()]
 
 
 def as_stack(stack: np.ndarray) -> np.ndarray:
@@ -99,12 +97,21 @@ def as_stack(stack: np.ndarray) -> np.ndarray:
 
 
 def unmask(stacks: Sequence[np.ndarray], size: Size) -> tuple[list[np.ndarray], np.ndarray | None]:
-    """Return plain stacks, and the pixels at `size` that a masked one contributes to, if any."""
+    """Separate masked arrays into their values and their masks.
+
+    Returns
+    -------
+    stacks : list of ndarray
+        The values. A masked pixel takes its image's least value, so that it affects no scale.
+    hidden : ndarray or None
+        Count by height by width: the pixels that mix in a masked one, after resizing to `size`.
+    """
     if not any(map(np.ma.is_masked, stacks)):
         return [np.asarray(stack) for stack in stacks], None
     masks = [np.ma.getmaskarray(stack).max(axis=3, keepdims=True) for stack in stacks]
-    if len(lost := np.flatnonzero(np.concatenate([mask.all((1, 2, 3)) for mask in masks]))):
-        raise InputError(f"image {lost[0]} is masked all over, so nothing is known of it")
+    is_lost = np.concatenate([mask.all((1, 2, 3)) for mask in masks])
+    if is_lost.any():
+        raise InputError(f"image {is_lost.argmax()} is masked all over, so nothing is known of it")
     plain = [
         np.where(mask, np.ma.min(stack, (1, 2, 3), keepdims=True), stack)
         for mask, stack in zip(masks, stacks, strict=True)
@@ -120,8 +127,8 @@ def prepare_all(
     images = np.empty((sum(map(len, stacks)), *shape), np.float32)
     done, scales = 0, iter(scales)
     for stack in stacks:
-        for scale, run in groupby(islice(scales, len(stack))):
-            count = len(list(run))
+        for scale, alike in groupby(islice(scales, len(stack))):
+            count = len(list(alike))
             prepare(stack[:count], shape, scale, out=images[done : done + count])
             stack, done = stack[count:], done + count
     return images
@@ -173,7 +180,7 @@ def _recoloured(stack: np.ndarray, scale: Scale, channels: int) -> np.ndarray:
 def _quantise(values: np.ndarray, scale: Scale) -> np.ndarray:
     """Scale from 0 to 1 and round to 16 bits, so that copies of any depth get the same values."""
     if values.dtype == np.uint8 and scale[:2] == EIGHT_BITS[:2]:
-        return np.divide(values, np.float32(255), order="C")  # The same values, sooner.
+        return np.divide(values, np.float32(255), order="C")  # A shortcut to the same values.
     if scale.black:
         values = np.subtract(values, scale.black, dtype=np.float64)
     levels = np.multiply(values, _LEVELS / (scale.white - scale.black), dtype=np.float64, order="C")

@@ -69,7 +69,9 @@ def _own(source: Source) -> "Dataset":
     if listing.is_container(path):
         return folders.read_folder(path, source)
     if listing.TABLE_NAME.search(path.name):
-        return folders.read_tables([listing.ImageFile.at(path, listing.as_text(path.name))], source)
+        from tasks.data.row_tables import read_tables
+
+        return read_tables([listing.ImageFile.at(path, listing.as_text(path.name))], source)
     if read := {".npz": arrays.read_npz, ".mat": arrays.read_mat}.get(path.suffix.lower()):
         return read(path, source)
     raise InputError(

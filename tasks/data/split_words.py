@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-# Those of Hugging Face's `datasets`, and MNIST's.
+# These are the words of Hugging Face's `datasets`, and MNIST's.
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
@@ -12,12 +12,15 @@ SPLIT_WORDS = {
 }
 _FILLER = r"(?:sets?|data|dataset|images?|imgs?|split)"
 _SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)}){_FILLER}?(?![a-z])")
-_GROUPING = re.compile(r"(?<![a-z])(split|(sub)?set|fold|partition|usage)s?(?![a-z])")
+_SPLIT_TITLE = re.compile(r"(?<![a-z])(split|(sub)?set|fold|partition|usage)s?(?![a-z])")
 
 
 @lru_cache
 def split_of(name: str) -> tuple[str, str]:
-    """Read a name like `Test_set` or `PublicTest`: train, val, test or "", and the rest of it."""
+    """Return the set that a name stands for ("train", "val", "test" or ""), and the rest of it.
+
+    For example, `Test_set` gives ("test", ""), and `PublicTest` gives ("test", "public").
+    """
     lower = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     if not (found := _SPLIT.search(lower)):
         return "", ""
@@ -27,13 +30,18 @@ def split_of(name: str) -> tuple[str, str]:
 
 def may_split(title: str) -> bool:
     """Return whether the title of a column, an array or a file suggests that it holds a split."""
-    return bool(split_of(title)[0] or _GROUPING.search(title.lower()))
+    return bool(split_of(title)[0] or _SPLIT_TITLE.search(title.lower()))
 
 
 def is_divided(names: Iterable[str]) -> bool:
-    """Return whether these names include a set to train on and one to hold back."""
-    words = [split_of(name) for name in set(names)]
-    # Among other names, those like `eye test` are classes, and only bare words count.
-    worded = all(split for split, _ in words)
-    splits = {split for split, rest in words if worded or not rest}
-    return "train" in splits and not splits.isdisjoint({"val", "test"})
+    """Return whether these names include a set to train on and a set to hold back.
+
+    Among other names, `steam train` and `eye test` are classes. There the two must be alike but
+    for the word of the split, as `seg_train` and `seg_test` are.
+    """
+    parsed = [split_of(name) for name in set(names)]
+    trained = {rest for split, rest in parsed if split == "train"}
+    held_back = {rest for split, rest in parsed if split in ("val", "test")}
+    if all(split for split, _ in parsed):
+        return bool(trained and held_back)
+    return bool(trained & held_back)

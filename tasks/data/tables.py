@@ -1,68 +1,57 @@
-"""Read CSV, JSON Lines and Parquet tables: of labels for image files, of images, or of features."""
+"""Read a CSV, JSON Lines or Parquet table, and find what each of its columns is for."""
 
 import csv
 import io
 import json
-import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from tasks.data.description import Source
-from tasks.data.listing import MAX_TEXT_BYTES, ImageFile, as_text
+from tasks.data.inventory import MOST_SETS, Column
+from tasks.data.labels import as_label
+from tasks.data.listing import IMAGE_ENDING, MAX_TEXT_BYTES, ImageFile, as_text
 from tasks.data.preparation import MAX_ARRAY_BYTES
-from tasks.data.selection import MOST_SETS, as_label, may_split
 from tasks.errors import InputError
 
-BY_TABLE = "the tables' names"
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 
-Said = dict[str, dict[str, str]]  # By a column's title, the cell of each image's name.
-
-# The headings of each column, best first, in lower case and with nothing between their words.
+# The usual headings for each role, best first, in lower case and with nothing between their words.
 _HEADINGS = {
     "file": "filename filepath file path imagepath imagename image img imageid id",
     "label": "label labels class classname category target",
     "split": "split",
 }
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
-_NUMERIC = re.compile(rf"{_NUMBER.pattern}|-?\d[-\d.,\s]*\d|\[.*", re.DOTALL)  # Or meant to be.
-_ROW_NAMES = re.compile(r"^$|^unnamed|\b(id|index)\b", re.IGNORECASE)
 _SEPARATORS = ",;\t|"
 _BLANK = " \t\n\0\u00a0\u200b\u3000\ufeff"  # What can't be seen around a cell's text.
-_HEADER_WITHIN = 20  # A title or notes may come first.
+_HEADER_WITHIN = 20  # A title or notes may come before the header.
+_LONGEST_KEY = 64  # Binary cells up to this length are hashes or ids, and not image files.
 
 
-class Table(NamedTuple):
-    """A table's rows, indexed by their file and line, and its file, label and split headings."""
+class DataTable(NamedTuple):
+    """The rows of a user's table.
+
+    Attributes
+    ----------
+    name
+        The path of its file.
+    frame
+        Its cells. The index names each row by its file and line.
+    roles
+        The heading of the column that gives each of "file", "label", "split" and "group", if any.
+    """
 
     name: str
     frame: pd.DataFrame
     roles: dict[str, str]
 
-    def cells(self, role: str) -> list[str]:
-        """Return a column as text, which is blank if there is no such column."""
-        return _texts(self.frame.get(self.roles.get(role), [""] * len(self.frame)))
-
-    def groupings(self, among: Sequence[str]) -> dict[str, list[str]]:
-        """Return the split column, or else those `among` these headings that have few values."""
-        if "split" in self.roles:
-            return {"split": self.cells("split")}
-        columns = self.frame[list(among)].items()
-        return {str(h): _texts(c) for h, c in columns if len(set(map(str, c))) <= MOST_SETS}
-
-    def lacks(self, role: str) -> str:
-        """Say that a column was not found."""
-        return (
-            f"{self.name} has no column headed {_HEADINGS[role].split()[0]}; "
-            f"name it with columns: {{{role}: HEADING}}"
-        )
+    @property
+    def title(self) -> str:
+        """Its name without the ending or a shard's number. This may give a split."""
+        return re.sub(r"-\d+-of-\d+.*|((^|/)\d+)?\.\w+$", "", self.name)
 
     @property
     def unused(self) -> list[str]:
@@ -70,91 +59,176 @@ class Table(NamedTuple):
         return [heading for heading in self.frame.columns if heading not in self.roles.values()]
 
     @property
-    def part(self) -> str:
-        """Its name without the ending or a shard's number, which may give a split."""
-        return re.sub(r"-\d+-of-\d+.*|((^|/)\d+)?\.\w+$", "", self.name)
+    def holds_images(self) -> bool:
+        """Whether its cells hold image files themselves, as in Hugging Face's downloads."""
+        return "file" in self.roles and _is_image(_first(self.frame[self.roles["file"]]))
+
+    def stated_columns(self) -> dict[str, Column]:
+        """Return its label, split and group columns by role, as far as it has them."""
+        roles = {role: heading for role, heading in self.roles.items() if role != "file"}
+        return {role: self._column(self.frame[heading]) for role, heading in roles.items()}
+
+    def few_valued(self, headings: Sequence[str]) -> list[Column]:
+        """Return those of these columns that have few enough values to be a split."""
+        columns = (cells for _, cells in self.frame[list(headings)].items())
+        scalars = (cells for cells in columns if not _is_image(_first(cells)))
+        return [self._column(cells) for cells in scalars if len({*map(str, cells)}) <= MOST_SETS]
+
+    def lacks(self, role: str) -> str:
+        """Say that no column was found for a role."""
+        return (
+            f"{self.name} has no column headed {_HEADINGS[role].split()[0]}; "
+            f"name it with columns: {{{role}: HEADING}}"
+        )
+
+    def _column(self, cells: pd.Series) -> Column:
+        texts = [" ".join(as_label(cell).split()) for cell in cells]
+        return Column(f"the column {cells.name} of {self.name}", texts, str(cells.name) or " ")
 
 
-def read(file: ImageFile, source: Source) -> Table:
-    """Read a table, and find its columns."""
+def read(file: ImageFile, source: Source, expected: Sequence[str] = ()) -> DataTable:
+    """Read a table. Any `expected` headings help to find the header of a CSV file."""
     ending = file.name.rpartition(".")[2].lower()
     limit = MAX_ARRAY_BYTES if ending == "parquet" else MAX_TEXT_BYTES
     if file.stored_bytes > limit:
         raise InputError(f"{file.name} is past the limit of {limit // 10**6:,} MB")
-    reader = {"parquet": _parquet, "jsonl": _json_lines}.get(ending, partial(_csv, source=source))
+
+    def is_header(cells: list[str]) -> bool:
+        has_expected = bool(expected) and set(expected) <= set(cells)
+        return has_expected or bool(_roles_by_heading(cells, source))
+
     try:
         with file.open() as stream:
-            frame = reader(stream.read())
-        roles = _roles(list(frame.columns), source)
+            data = stream.read()
+        if ending == "parquet":
+            frame = _parquet(data)
+        else:
+            frame = _json_lines(data) if ending == "jsonl" else _csv(data, is_header)
+        ignored = {_plain(heading) for heading in source.ignored_columns}
+        frame = frame.loc[:, [_plain(heading) not in ignored for heading in frame.columns]]
+        roles = _roles(frame, source)
     except UnicodeDecodeError:
         raise InputError(f"{file.name} is not UTF-8 text; save it as CSV UTF-8") from None
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
-    except Exception as error:  # Each archive and each reader has its own.
+    except Exception as error:  # Each archive and each reader has its own kind.
         raise InputError(f"{file.name} cannot be read as a table ({error})") from None
+    return DataTable(file.name, frame.rename(index=lambda n: f"{file.name}, line {n}"), roles)
+
+
+def check_stated_headings(tables: Sequence[DataTable], source: Source) -> None:
+    """Refuse a heading in the config's `columns` that none of the tables has."""
     for role, heading in source.columns:
-        if role not in roles:
-            raise InputError(f"{file.name} has no column headed {heading}")
-    return Table(file.name, frame.rename(index=lambda line: f"{file.name}, line {line}"), roles)
+        if tables and not any(role in table.roles for table in tables):
+            raise InputError(f"{tables[0].name} has no column headed {heading}")
 
 
-def joined(tables: Sequence[Table]) -> Table:
-    """Return the rows of several tables as one."""
-    for table in tables:
-        if not table.frame.columns.equals(tables[0].frame.columns):
-            raise InputError(f"{tables[0].name} and {table.name} have other columns; exclude one")
-    return tables[0]._replace(frame=pd.concat(table.frame for table in tables))
-
-
-def _csv(data: bytes, source: Source) -> pd.DataFrame:
+def _csv(data: bytes, is_header: Callable[[list[str]], bool]) -> pd.DataFrame:
+    """Find the separator and the header: a row that `is_header`, or else the widest of words."""
     text = as_text(data.decode("utf-8-sig"))
-    for separator in _SEPARATORS:
-        lines = io.StringIO(text, newline=None)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = ([cell.strip(_BLANK) for cell in cells] for cells in reader)
-        for header in islice(rows, _HEADER_WITHIN):
-            if sum(map(bool, header)) > 1 and _roles(header, source):
-                numbered = ((reader.line_num, row) for row in rows)
-                body = {line: row for line, row in numbered if any(row) and row != header}
-                for line in (line for line, row in body.items() if any(row[len(header) :])):
-                    raise InputError(
-                        f"line {line} has more cells than the header; quote one with a separator"
-                    )
-                frame = pd.DataFrame(body.values(), list(body), dtype=object)
-                return frame.reindex(columns=range(len(header))).set_axis(header, axis=1)
-    return pd.DataFrame()
+    first_rows = [
+        (separator, line, cells)
+        for separator in _SEPARATORS
+        for line, cells in islice(_rows(text, separator), _HEADER_WITHIN)
+        if sum(map(bool, cells)) > 1
+    ]
+    found = next((row for row in first_rows if is_header(row[2])), None)
+    widest = max(first_rows, key=lambda row: sum(map(bool, row[2])), default=None)
+    if not found and widest and not any(NUMBER.fullmatch(c) or _names_image(c) for c in widest[2]):
+        found = widest
+    if not found:
+        return pd.DataFrame()
+    separator, header_line, header = found
+    body = {
+        line: cells
+        for line, cells in _rows(text, separator)
+        if line > header_line and any(cells) and cells != header
+    }
+    for line, cells in body.items():
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"line {line} has more cells than the header; put quotes around a cell that "
+                f"holds {separator!r}"
+            )
+    frame = pd.DataFrame(body.values(), list(body), dtype=object)
+    return frame.reindex(columns=range(len(header))).set_axis(header, axis=1)
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        yield reader.line_num, [cell.strip(_BLANK) for cell in cells]
 
 
 def _json_lines(data: bytes) -> pd.DataFrame:
     lines = enumerate(data.decode("utf-8-sig").split("\n"), 1)
     rows = {number: json.loads(line) for number, line in lines if line.strip()}
-    return pd.DataFrame(list(rows.values()), list(rows), dtype=object)
+    return pd.DataFrame(list(rows.values()), list(rows), dtype=object).rename(columns=str)
 
 
 def _parquet(data: bytes) -> pd.DataFrame:
-    from pyarrow import BufferReader, parquet
+    from pyarrow import BufferReader, parquet, types
 
     table = parquet.ParquetFile(BufferReader(data)).read()
     frame = table.to_pandas(ignore_metadata=True).rename(index=lambda row: row + 1)
-    # Hugging Face stores a class as a number, and the classes' names here.
+    for column in table.schema:
+        if types.is_struct(column.type):
+            frame[column.name] = frame[column.name].map(_file_in)
+    # Hugging Face stores a class as a number, and the names of the classes here.
     about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     for heading, feature in about.get("info", {}).get("features", {}).items():
-        if isinstance(feature, dict) and "names" in feature:
+        if isinstance(feature, dict) and "names" in feature and heading in frame:
             frame[heading] = frame[heading].map(dict(enumerate(feature["names"])))
     return frame
 
 
-def _texts(column: Iterable[object]) -> list[str]:
-    return [" ".join(as_label(cell).split()) for cell in column]
+def _file_in(record: Any) -> Any:
+    """Return the file that a record holds, or else names, as in {"bytes": ..., "path": ...}."""
+    fields = list(record.values()) if isinstance(record, dict) else []
+    return [*filter(_is_image, fields), *filter(_names_image, fields), record][0]
+
+
+def _first(cells: pd.Series) -> Any:
+    return next(iter(cells.dropna()), None)
+
+
+def _is_image(cell: Any) -> bool:
+    is_netpbm = isinstance(cell, bytes) and re.match(rb"P[1-6]\s", cell)  # These can be tiny.
+    return isinstance(cell, bytes) and bool(len(cell) > _LONGEST_KEY or is_netpbm)
+
+
+def _names_image(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(IMAGE_ENDING.search(cell))
 
 
 def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
-def _roles(header: Sequence[str], source: Source) -> dict[str, str]:
-    plain, roles = [_plain(heading) for heading in header], {}
+def _roles(frame: pd.DataFrame, source: Source) -> dict[str, str]:
+    """Find each role's column. The file's is known by what it holds, before its heading counts."""
+    roles = _roles_by_heading(list(frame.columns), source)
+    if "file" in dict(source.columns):
+        return roles
+    taken = [heading for role, heading in roles.items() if role != "file"]
+    samples = {str(h): _first(cells) for h, cells in frame.items() if h not in taken}
+    for is_file in _is_image, _names_image:
+        if found := [heading for heading, cell in samples.items() if is_file(cell)]:
+            best = found[0] if len(found) == 1 else _roles_by_heading(found, source).get("file")
+            if best is None:
+                raise InputError(
+                    f"the columns {' and '.join(found)} could each give the images; "
+                    "name one with columns: {file: HEADING}"
+                )
+            return roles | {"file": best}
+    return roles
+
+
+def _roles_by_heading(header: Sequence[str], source: Source) -> dict[str, str]:
     stated = {role: _plain(heading) for role, heading in source.columns}
+    if source.group and source.group.casefold() in map(str.casefold, header):
+        stated["group"] = _plain(source.group)
+    plain, roles = [_plain(heading) for heading in header], {}
     for role, headings in (_HEADINGS | stated).items():
         free = (h for h in headings.split() if role in stated or h not in stated.values())
         if heading := next((h for h in free if h in plain), None):
@@ -162,99 +236,3 @@ def _roles(header: Sequence[str], source: Source) -> dict[str, str]:
                 raise InputError(f"it has two columns headed {heading}; rename one")
             roles[role] = header[plain.index(heading)]
     return roles
-
-
-def list_rows(
-    table: Table, names: Sequence[str], is_excluded: Callable[[str], bool], said: Said
-) -> None:
-    """Add to `said` the label and the groupings of each of the `names` that a table lists."""
-    folder = table.name.removesuffix(posixpath.basename(table.name))
-    find = _finder([name.removeprefix(folder) for name in names if name.startswith(folder)])
-    columns = table.groupings(table.unused) | {"label": table.cells("label")}
-    for row, (where, file) in enumerate(table.frame[table.roles["file"]].map(as_label).items()):
-        path = posixpath.normpath(file.replace("\\", "/"))
-        if len(found := find(path)) != 1:
-            if is_excluded(folder + path):
-                continue
-            problem = f"could be {found[0]} or {found[1]}" if found else "is not among the images"
-            raise InputError(f"{where}: {file!r} {problem}; correct the table, or use exclude")
-        for title, cells in columns.items():
-            first = cells[row] and said[title].setdefault(folder + found[0], cells[row])
-            if first != cells[row] and title in ("label", "split"):
-                raise InputError(
-                    f"{where} gives {found[0]} a second {title}, {cells[row]!r}; "
-                    "correct the table, or leave it out with exclude"
-                )
-        # An image may be listed twice, as in labels.csv and test.csv.
-        earlier = said[BY_TABLE].get(folder + found[0], "").split("+")
-        parts = {*earlier, posixpath.basename(table.part)} - {""}
-        said[BY_TABLE][folder + found[0]] = "+".join(sorted(parts))
-
-
-def _finder(names: Sequence[str]) -> Callable[[str], list[str]]:
-    """Return a look-up of a path as typed: in any case, with more or fewer folders, no ending."""
-
-    def tails(path: str) -> list[str]:
-        return [path[slash.end() :] for slash in re.finditer("/", path)]
-
-    exact, whole, ends = set(names), defaultdict(list), defaultdict(list)
-    for name in names:
-        for spelling in {name.lower(), posixpath.splitext(name.lower())[0]}:
-            whole[spelling].append(name)
-            for tail in tails(spelling):
-                ends[tail].append(name)
-
-    def find(path: str) -> list[str]:
-        if path in exact:
-            return [path]
-        shorter = (whole[tail] for tail in tails(path.lower()) if tail in whole)
-        return whole.get(path.lower()) or ends.get(path.lower()) or next(shorter, [])
-
-    return find
-
-
-def embedded_images(table: Table, names: Sequence[str]) -> list[ImageFile]:
-    """Return the image files that a column holds, as in Hugging Face's downloads, if one does."""
-    column = table.frame.get(table.roles.get("file"), ())
-    cells = [cell.get("bytes") if isinstance(cell, dict) else cell for cell in column]
-    if not any(isinstance(cell, bytes) for cell in cells):
-        return []
-    return [
-        ImageFile(name, partial(io.BytesIO, data or b""), len(data or b""))
-        for name, data in zip(names, cells, strict=True)
-    ]
-
-
-def features(table: Table) -> tuple[np.ndarray, list[str]]:
-    """Return the columns of numbers, and the headings of those that hold text or name the rows."""
-    numbers, others = [], []
-    said = [heading for role, heading in table.roles.items() if role != "file"]
-    for heading, column in table.frame.drop(columns=said).items():
-        named = _ROW_NAMES.search(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", heading := str(heading)))
-        values = np.array(np.nan)
-        with suppress(ValueError, TypeError):  # A column of lists gives a feature for each place.
-            values = np.array(list(column), float)
-        if np.isfinite(values).all():
-            titled = named or (may_split(heading) and len(np.unique(values)) <= MOST_SETS)
-            if (values % 1).any() or not (titled or _counts_rows(values)):
-                numbers.append(values)
-                continue
-        elif not named and any(_NUMERIC.fullmatch(str(cell)) for cell in column):
-            wrong = column[[not _NUMBER.fullmatch(str(cell)) for cell in column]]
-            raise InputError(
-                f"{wrong.index[0]}: {heading} must be a number such as 1234.5, "
-                f"and not {wrong.iloc[0]!r:.40}"
-            )
-        others.append(heading)
-    if not numbers:
-        raise InputError(f"{table.name} has no columns of numbers, and there are no images with it")
-    return np.column_stack(numbers), others
-
-
-def _counts_rows(values: np.ndarray) -> bool:
-    """Row numbers rise from row to row, or if they were shuffled, are evenly spaced."""
-    if values.ndim > 1 or len(values) < 2:
-        return False
-    gaps = np.diff(np.sort(values))
-    even = (gaps > 0) & (gaps == np.median(gaps))
-    return bool(max((np.diff(values) > 0).sum(), even.sum()) > 0.9 * len(values))

@@ -1,10 +1,11 @@
 import io
 import struct
 import zlib
+from dataclasses import replace
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
-import pillow_heif
 import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageOps
@@ -162,16 +163,63 @@ def test_a_tiff_of_any_depth_is_turned_as_pillow_turns_a_png(orientation, kind):
         np.testing.assert_allclose(read(data, upright.size) * 255, upright, atol=1e-3)
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("u2", 65535), ("f4", 1)])
+@pytest.mark.parametrize("colours", [1, 3])
+@pytest.mark.parametrize("planar", ["contig", "separate"])
+@pytest.mark.parametrize(
+    "extras", [["unspecified"], ["unassalpha"], ["assocalpha"], ["unspecified", "unassalpha"]]
+)
+def test_a_further_band_of_a_tiff_is_what_the_file_says(dtype, white, colours, planar, extras):
+    picture, alpha = WHOLE / 255, np.where(WHOLE % 2, 0.4, 1)
+    stored = picture * alpha if extras == ["assocalpha"] else picture
+    further = [0 * alpha + 0.04 if extra == "unspecified" else alpha for extra in extras]
+    bands = np.stack([stored] * colours + further, axis=0 if planar == "separate" else 2) * white
+    data = tiff(
+        (bands if white == 1 else np.rint(bands)).astype(dtype),
+        photometric="rgb" if colours == 3 else "minisblack",
+        planarconfig=planar,
+        extrasamples=extras,
+    )
+    on_white = picture if extras == ["unspecified"] else picture * alpha + 1 - alpha
+    np.testing.assert_allclose(read(data), on_white, atol=1.5 / 255)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize("layout", ["before", "after", "around"])
+def test_a_tiffs_thumbnail_is_not_its_picture(dtype, layout):
+    picture = WHOLE.astype(dtype)
+    pages = [(picture[::4, ::4], {"subfiletype": 1, "subifds": int(layout == "around") or None})]
+    pages.insert(layout != "after", (picture, {}))
+    with tifffile.TiffWriter(stream := io.BytesIO()) as writer:
+        for values, options in pages:
+            writer.write(values, **options)
+    assert measure([file(stream.getvalue())]) == [SIZE]
+    np.testing.assert_allclose(read(stream.getvalue()), WHOLE / 255, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "GIF", "PNG", "WEBP", "bands"])
+def test_a_file_of_several_pictures_needs_a_page(kind):
+    first, *rest = pictures = [Image.fromarray(np.roll(GREY, shift)) for shift in (1, 0, 2)]
+    if kind == "bands":
+        data = tiff(np.dstack(pictures), photometric="minisblack", planarconfig="contig")
+    else:
+        data = encode(first, kind, save_all=True, append_images=rest, lossless=True)
+    for page in None, 4:
+        with pytest.raises(InputError, match=r"picture holds 3 pictures; .* page: NUMBER"):
+            decode_all([replace(file(data), page=page)], SIZE)
+    np.testing.assert_allclose(decode_all([replace(file(data), page=2)], SIZE)[0] * 255, GREY, 1e-5)
+
+
 @pytest.mark.parametrize("kind", ["HEIC", "AVIF"])
 @pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (3, 2), (6, 1)])
 def test_what_phones_save_is_read_upright_under_any_name(kind, orientation, turns):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     stored = Image.fromarray(np.uint8(np.rot90(COLOUR, turns)))
-    if kind == "HEIC":
-        heif, stream = pillow_heif.from_pillow(stored), io.BytesIO()
-        heif.save(stream, quality=-1, exif=exif.tobytes())
-    data = stream.getvalue() if kind == "HEIC" else encode(stored, kind, exif=exif, quality=100)
+    if kind == "HEIC":  # These files hold `stored` and `exif`, as pi-heif has no encoder.
+        data = (Path(__file__).parent / f"heic/ramp-{orientation}.heic").read_bytes()
+    else:
+        data = encode(stored, kind, exif=exif, quality=100)
     assert measure([file(data, "IMG_1.jpg")]) == [SIZE]
     np.testing.assert_allclose(read(data) * 255, WHOLE, atol=2)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from study.config.datasets import source
 from tasks.data.dataset import Dataset
-from tasks.data.selection import matches
+from tasks.data.patterns import matches
 from tasks.data.sources import Source, load
 from tasks.errors import InputError
 from tests.tasks.data.make_data import DIVIDED, IMAGES, WHOLE, in_memory, lay_out, own, rows
@@ -93,7 +93,9 @@ def test_the_folders_of_a_split_have_many_spellings(tmp_path, folders):
 
 def test_classes_are_not_taken_for_sides(tmp_path):
     classes = ["steam train", "eye test", "contest"]
-    assert own(lay_out(tmp_path, lambda k, c: f"{classes[c]}/{k % 2}/{k}.png")).digest == WHOLE
+    assert (
+        own(lay_out(tmp_path, lambda k, c: f"{classes[c]}/{2019 + k % 2}/{k}.png")).digest == WHOLE
+    )
 
 
 def test_test_folders_are_named_sets_and_patterns_choose_within_a_side(tmp_path):
@@ -183,6 +185,8 @@ def test_the_summary_tells_of_strays_and_of_repeats(tmp_path):
     assert own(lay_out(tmp_path, place, images)).summary() == [
         "30 images of 4 by 6 in 3 classes, on a scale of 0 to 255",
         "split as given: 21 to train on; 9 to test",
+        "labels from the folders at depth 2",
+        "split from the folders at depth 1",
         "classes (train/test): 0 (7/3), 1 (7/3), 2 (7/3)",
         "test images that repeat a training image: 1 (test/0/27.png is the same as train/0/0.png)",
         "unlike the rest in name: 2 such as train/1/7.png.bad; train/1/4_Ambient.png",

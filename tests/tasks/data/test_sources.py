@@ -226,7 +226,9 @@ FAULTS = {
     "0.png has no class": lambda at: write(at, (".", "a", "b")),
     "test/11.png has no class": lambda at: write(at, ("train/a", "train/b", "test")),
     "extra/a/11.png is outside": lambda at: write(at, ("train/a", "test/a", "extra/a")),
-    "no training images for class 'B'": lambda at: write(at, ("train/a", "train/b", "test/B")),
+    "no training images for class 'B'": lambda at: write(
+        at, ("train/a", "train/b", "test/a", "test/B")
+    ),
     "0.png has no class; put each": lambda at: write(at, ("a",)),
     "'0' is alone": lambda at: npz(at, labels=LABELS * 0),
     "to split in class 'c'": lambda at: write(at, images=IMAGES[:5]),

@@ -242,7 +242,9 @@ def test_two_test_sets_in_a_column_keep_their_names(tmp_path):
 def test_two_columns_that_give_other_splits_are_asked_about(tmp_path):
     words = [side(k) for k in range(12)]
     with_table(tmp_path, first=words[::-1], second=words)
-    with pytest.raises(InputError, match="first and second could each give the split"):
+    with pytest.raises(
+        InputError, match=r"column first .* column second .* could each give the split"
+    ):
         own(tmp_path)
     assert own(tmp_path, columns=(("split", "second"),)).digest == DIVIDED
 
