@@ -57,19 +57,21 @@ def worker_needs(plan: Plan, datasets: Mapping[str, Dataset]) -> Needs:
 def _largest_fits(
     plan: Plan, points: list[Point], datasets: Mapping[str, Dataset]
 ) -> tuple[tuple[str, tuple[int, int], int], ...]:
-    ranks: dict[tuple[str, str, int | None], int] = {}
+    ranks: dict[tuple[Any, ...], int] = {}
     for point in points:
         device = point.get("device")
         # A plugin may mean something else by `device`.
         if devices.uses_torch(device) and point["algorithm"] in devices.ALGORITHMS:
-            key = str(device), point["dataset"], point.get("classes")
+            key = device, point["dataset"], point.get("classes"), point.get("features")
             ranks[key] = max(ranks.get(key, 1), _greatest(point["r"]))
 
     fits = []
-    for (device, name, classes), r in ranks.items():
+    for (device, name, classes, features), r in ranks.items():
         dataset = datasets[name]
         images = len(dataset.split(plan.seeds(name)[0], classes).train)
-        fits.append((device, (math.prod(dataset.shape), images), r))
+        # The length of other features is unknown until a fit has them, and then it checks again.
+        lengths = {"grey": math.prod(dataset.shape), "colour": dataset.images[0].size}
+        fits.append((device, (lengths.get(features, 1), images), r))
     return tuple(fits)
 
 

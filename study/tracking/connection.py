@@ -27,7 +27,6 @@ with isolation.importing():
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-    from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
     from mlflow.utils.file_utils import local_file_uri_to_path
 
 RETRY_SECONDS = 900
@@ -161,7 +160,9 @@ def connect(
             address = stack.enter_context(database.own_engine(address))
         try:
             connection.client = MlflowClient(address)
-        except UnsupportedModelRegistryStoreURIException:  # MLflow raises it for tracking too.
+        except MlflowException as error:
+            if not hasattr(error, "supported_uri_schemes"):
+                raise
             scheme = address.partition(":")[0]
             remedy = "check how the address begins"
             if scheme in _PLUGINS:

@@ -33,6 +33,7 @@ _OWN_VIEW = re.compile(rf"{re.escape(_PREFIX)}launch-(\w+)-(\d+)(-link)?")
 _LOADED_RUNS = 100  # The UI loads, and so charts, this many at first. No view can ask for more.
 _MOST_COLUMNS = 12  # Of axes, and of measures. The user can add others.
 _LONGEST_TITLE, _LONGEST_NAME = 200, 250
+_NAME_PIXELS, _COLUMN_PIXELS, _LETTER_PIXELS = 260, 90, 7
 _LEADING_AXES = ("s_w", "s_h", "algorithm", "r")
 # The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
 _COLOURS = (
@@ -251,13 +252,20 @@ def _table(
     params = [*axes[:_MOST_COLUMNS], "stage"] if launch.cells else axes[:_MOST_COLUMNS]
     columns = [f"params.`{axis}`" for axis in params]
     columns += [f"metrics.`{metric.name}`" for metric in metrics[:_MOST_COLUMNS]]
+    widths = {"attributes.`Run Name`": _NAME_PIXELS}
+    widths |= {column: max(_COLUMN_PIXELS, _LETTER_PIXELS * len(column)) for column in columns}
     return {
         "searchFilter": " and ".join(filters),
         # The best runs are loaded first. Any order also unfolds the runs of a search.
         "orderByKey": f"metrics.`{metrics[0].name}`",
         "orderByAsc": names.merit(metrics[0].measure, 1) < 0,
         "selectedColumns": columns,
+        "columnOrder": list(widths),
+        "columnWidths": widths,
         "runsHiddenMode": "SHOW_ALL",
+        # These are the defaults, which the UI of an older server does not fill in.
+        **{key: [] for key in ("runsPinned", "runsHidden")},
+        **{key: {} for key in ("runsExpanded", "runsVisibilityMap", "groupsExpanded")},
     }
 
 
@@ -269,9 +277,8 @@ def _layout(charts: Sequence[_Chart]) -> dict[str, Any]:
     headings, cards = [], []
     for number, (title, members) in enumerate(sections.items()):
         section = f"section-{number}"
-        headings.append(
-            {"uuid": section, "name": title, "display": True, "isReordered": True, "columns": 3}
-        )
+        heading = {"uuid": section, "name": title, "display": True, "isReordered": True}
+        headings.append(heading | {"columns": 2 if len(members) <= 4 else 3})
         cards += [
             {
                 "uuid": f"chart-{number}-{place}",

@@ -2,47 +2,34 @@
 
 import re
 import shutil
-from urllib.parse import unquote
+import socket
+from urllib.parse import unquote, urlsplit
 
+import pandas as pd
 import pytest
 
+from study import ui
 from tests import support
+from tests.study import browser
 
-playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium")
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH"),
-    pytest.mark.xdist_group("browser"),
-]
+pytestmark = pytest.mark.xdist_group("browser")
 
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-PLOTTED = """([x, y]) => [...document.querySelectorAll('.js-plotly-plot')]
-    .find(plot => plot.querySelector('.xtitle')?.textContent == x
-        && plot.querySelector('.ytitle')?.textContent == y && plot.querySelector('.point'))
-    ?.data.at(-1).y"""
-PAINTED = """() => [...document.querySelectorAll('.parcoords canvas.foreground')].some(c =>
-    c.width && c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean))"""
 PICTURE_WIDTH = """() => [...document.images].find(image =>
     /^(data:image|blob:)/.test(image.src) && image.closest('[class*=artifact]'))?.naturalWidth"""
 
 
 @pytest.fixture(scope="module")
-def link(quick_study, tmp_path_factory):
-    out = shutil.copytree(quick_study, tmp_path_factory.mktemp("ui") / "runs")
-    server = support.start("ui", "quick", "--out", out, "--port", support.free_port())
+def folder(quick_study, tmp_path_factory):
+    return shutil.copytree(quick_study, tmp_path_factory.mktemp("ui") / "runs")
+
+
+@pytest.fixture(scope="module")
+def link(folder):
+    server = support.start("ui", "quick", "--out", folder, "--port", support.free_port())
     try:
-        printed = re.search(r"http://127\.0\.0\.1:\S+", server.stdout.readline())
-        assert printed, server.stderr.read()
-        yield printed[0]
+        line = server.stdout.readline()
+        assert line, server.stderr.read()
+        yield browser.link_in(line)
     finally:
         server.terminate()
         support.finish(server)
@@ -50,39 +37,63 @@ def link(quick_study, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page():
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page = browser.new_page(viewport={"width": 1700, "height": 1200})
-        page.set_default_timeout(90_000)
+    with browser.new_page() as page:
         yield page
-        browser.close()
 
 
-def test_the_link_opens_on_charts_of_every_trial(page, link, quick_study):
-    trials = support.table(quick_study, "quick")
+def test_each_point_is_its_trials_rate_in_its_algorithms_colour(page, link, quick_study):
+    trials = support.table(quick_study, "quick").set_index("run_id")
     page.goto(link)
-    for section, x, y in [
-        ("By r, if a trial has one", "r", "rr/occluded/euclidean"),
-        ("Clean against occluded", "rr/clean/euclidean", "rr/occluded/euclidean"),
-        ("Sparseness of each basis", "sparseness_w", "sparseness_h"),
+    for axis, condition, distance in [
+        ("s_w", "occluded", "euclidean"),
+        ("s_w", "occluded", "riemannian"),
+        ("algorithm", "occluded", "arc"),
+        ("r", "clean", "diffusion"),
     ]:
-        page.get_by_text(section).evaluate("title => title.scrollIntoView()")
-        plotted = page.wait_for_function(PLOTTED, arg=[x, y]).json_value()
-        assert len(plotted) == len(trials)
-        if y in trials:
-            assert sorted(plotted) == pytest.approx(sorted(trials[y]))
-    page.get_by_text("Parallel coordinates").first.evaluate("title => title.scrollIntoView()")
-    page.wait_for_function(PAINTED)
-    for label in ("algorithm", "nmfsc", "modnmf"):
-        page.locator(".parcoords").first.get_by_text(label, exact=True).wait_for()
+        rate, expected = f"rr/{condition}/{distance}", trials.dropna(subset=axis)
+        points = pd.DataFrame(browser.plotted(page, f"By {axis}: {condition}", axis, rate))
+        assert sorted(points["run_id"]) == sorted(expected.index)
+        points = points.join(expected, on="run_id")
+        assert points["y"].tolist() == pytest.approx(points[rate].tolist())
+        assert points["x"].astype(points[axis].dtype).tolist() == pytest.approx(list(points[axis]))
+        pairs = set(zip(points["algorithm"], points["colour"], strict=True))
+        assert len(pairs) == points["colour"].nunique() == points["algorithm"].nunique()
+    page.get_by_text("Runs per request").wait_for()
+
+
+def test_the_table_has_the_best_trial_first_with_its_axes_and_rates(page, link, quick_study):
+    trials = support.table(quick_study, "quick").set_index("run_id")
+    page.goto("about:blank")
+    page.goto(link.replace("CHART", "TABLE"))
+    first = page.locator('.ag-row[row-index="0"]')
+
+    def cell(column):
+        return first.locator(f'[col-id="{column}"]').inner_text()
+
+    rate = "rr/occluded/euclidean"
+    assert float(cell(f"metrics.`{rate}`")) == pytest.approx(trials[rate].max())
+    best = trials.loc[first.locator("a[href*='/runs/']").first.get_attribute("href")[-32:]]
+    assert cell("params.`algorithm`") == best["algorithm"]
 
 
 def test_overriding_the_saved_view_keeps_the_charts_over_a_reload(page, link):
+    page.goto("about:blank")
     page.goto(link)
     page.get_by_role("button", name="Override saved view").click()
     page.get_by_text("Your saved view was overridden").wait_for()
     page.reload()
-    page.wait_for_function(PLOTTED, arg=["r", "rr/occluded/euclidean"])
+    assert browser.plotted(page, "By s_w: occluded", "s_w", "rr/occluded/euclidean")["y"]
+
+
+def test_a_second_command_finds_the_open_ui_and_a_copy_does_not(
+    link, folder, quick_study, invoke, monkeypatch
+):
+    port = urlsplit(link).port
+    assert link in invoke(ui, "--out", folder, "--port", port)
+    assert "cannot use port" in invoke(ui, "--out", quick_study, "--port", port, status=2)
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        monkeypatch.setattr(ui, "USUAL_PORTS", [other.getsockname()[1], port])
+        assert link in invoke(ui, "--out", folder)
 
 
 def test_two_runs_can_be_compared(page, link, quick_study):

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib  # noqa: F401  Importing it sets a variable, which is none of our doing.
 import psutil
 import ray
 from ray._private.state import actors
@@ -22,13 +23,15 @@ def state():
     handlers = [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)]
     children = {child.pid for child in psutil.Process().children()}
     collector = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
-    return handlers, dict(os.environ), collector, children, ray.is_initialized(), sys.excepthook
+    process = {"handlers": handlers, "collector": collector, "children": children}
+    return {**os.environ, **process, "ray": ray.is_initialized(), "hook": sys.excepthook}
 
 
 def run(*overrides):
     before = state()
     table = study.run(config, *overrides, out=out, workers=1, quiet=True).table
-    assert state() == before, (state(), before)
+    after = state()
+    assert after == before, [key for key in before | after if before.get(key) != after.get(key)]
     print(*table["status"], *table["rr/clean/euclidean"].round(6))
 
 
