@@ -1,9 +1,8 @@
-"""Trials logged a second, now and by the first release, to a tracking server.
+"""How many trials a second a launch can store on a tracking server.
 
-Both launch the same study, whose trials compute next to nothing and log what the paper's do. The
-rate is taken between the first and the last trial's files reaching the store, so start-up and the
-report count on neither side. The server is one `mlflow server` process on SQLite, behind a relay
-that makes each round trip 20 ms longer.
+The trials compute next to nothing, and store as much as the paper's do. The rate is taken between
+the arrival of the first trial's files and the last one's, so start-up and the report don't count.
+The server is one `mlflow server` process on SQLite. A relay makes each round trip 20 ms longer.
 """
 
 import asyncio
@@ -19,8 +18,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks import commands, overhead, released
-from study.system.packages import ROOT
+from benchmarks import commands, overhead
 from study.tracking import database
 from study.tracking.server import HOST, serve
 
@@ -30,43 +28,29 @@ ROUND_TRIP_SECONDS = 0.02
 def served(repeats: int, trials: int = 80) -> dict[str, float]:
     """`server_busy` is the share of the time for which the server's one process was computing."""
     with tempfile.TemporaryDirectory() as name:
-        home, busy = Path(name), []
+        home, rates, busy = Path(name), [], []
         uri = database.prepare(home, create=True)
         with (
             serve(uri, home, port := _free_port(), proxy_artifacts=True) as server,
             _relay(port) as url,
             _load(server.pid) as load,
         ):
-
-            def rate(code: Path, folder: Path) -> float:
-                first, last = _launch(code, folder, trials, home, "--tracking-uri", url)
-                if code == ROOT:
-                    busy.append(load(first, last))
-                return (trials - 1) / (last - first)
-
-            figures = _compare(rate, min(repeats, 2))
-    return figures | {"server_busy": statistics.median(busy)}
-
-
-def _compare(rate: Callable[[Path, Path], float], repeats: int) -> dict[str, float]:
-    rates: dict[str, list[float]] = {"released": [], "now": []}
-    with released.checkout() as old:
-        for _ in range(repeats):
-            for side, code in (("released", old), ("now", ROOT)):
+            for _ in range(repeats):
                 with tempfile.TemporaryDirectory() as folder:
-                    rates[side].append(rate(code, Path(folder)))
-    before, now = map(statistics.median, rates.values())
-    return {"released_per_second": before, "per_second": now, "ratio": now / before}
+                    first, last = _launch(Path(folder), trials, home, url)
+                rates.append((trials - 1) / (last - first))
+                busy.append(load(first, last))
+    return {"per_second": statistics.median(rates), "server_busy": statistics.median(busy)}
 
 
-def _launch(code: Path, folder: Path, trials: int, store: Path, *extra: str) -> tuple[float, float]:
+def _launch(folder: Path, trials: int, store: Path, url: str) -> tuple[float, float]:
     """Return when the first and the last trial's files arrived under `store`."""
     idle = f"plugins={commands.IDLE}", "algorithm=idle", f"name={folder.name}", "grid=[{}]"
     study = *idle, "r=4", overhead.PAPER_DISTANCES, overhead.tiny_dataset(folder)
     values = f"a={np.linspace(0, 1, trials).round(6).tolist()}", "b=0"
     earlier = set(store.rglob("details.npz"))
-    options = "--workers", 1, "--out", folder / "out"
-    commands.run("launch", *study, *values, *extra, *options, root=code, MLFLOW_TRACKING_URI="")
+    options = "--workers", 1, "--out", folder / "out", "--tracking-uri", url
+    commands.run("launch", *study, *values, *options)
     times = [file.stat().st_mtime for file in set(store.rglob("details.npz")) - earlier]
     if len(times) != trials:
         raise RuntimeError(f"{len(times)} of {trials} trials reached the store")

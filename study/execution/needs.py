@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from study.config.schema import Choose, Range
 from study.planning.plan import Plan, Point

@@ -94,8 +94,6 @@ class Worker:
         with _thread_pools(len(sys.modules)).limit(limits=1):
             return self.compute_within_limits(task, dataset)
 
-    run = compute
-
     def compute_within_limits(self, task: Task, dataset: Dataset) -> Output:
         """Compute a task, for a caller that has limited the threads of BLAS itself."""
         trial, output = replace(task.trial, plugins=self._plugins), Output()

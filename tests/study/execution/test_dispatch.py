@@ -122,3 +122,10 @@ def test_trials_that_waited_for_a_failed_one_compute_its_steps(run):
     failed = table["status"] == "failed"
     assert table["cause"][failed].tolist() == ["told to"]
     assert_frame_equal(table[~failed].filter(like="/"), expected[~failed].filter(like="/"))
+
+
+def test_a_distance_is_timed_only_in_the_trial_that_computed_all_of_it(run, tmp_path):
+    run(Crowd(3), projection="orthogonal", measures=[])
+    stored = [r.data.metrics for r in support.runs(support.client(tmp_path / "out"), "steps")]
+    assert [metrics["recognition_seconds/euclidean"] for metrics in stored] == [14, 14]
+    assert sorted(metrics.get("recognition_seconds/mean", 0) for metrics in stored) == [0, 14]

@@ -14,9 +14,10 @@ import pytest
 from study.execution.cluster import actors, faults
 from study.execution.cluster.actors import ActorPool, PoolSize
 from study.execution.cluster.memory import Budget
-from study.execution.cluster.messages import Done, Lost, Node, Placed, Ready
+from study.execution.cluster.messages import Done, Lost, Node, Placed, Ready, Surveyed, Working
 from study.execution.needs import Needs
 from study.execution.worker import Output
+from tasks.errors import InputError
 
 GB = 2**30
 
@@ -147,3 +148,72 @@ def test_a_cluster_with_no_free_cpu_is_not_waited_for_in_silence(monkeypatch):
     monkeypatch.setattr(faults, "QUIET_SECONDS", -1)
     _, said = study(Cluster([(0, 8)], random.Random(0)), [1], Budget(GB, True), steps=5)
     assert said == ["Waiting for Ray to find 1 CPU, and free memory, for a worker."]
+
+
+class LongFits(Cluster):
+    """Its tasks end only when told to. Those that need memory are large fits."""
+
+    def __init__(self, cpus):
+        super().__init__([], random.Random(0))
+        self.cpus = {Node("0", "node0", 64 * GB, cpus=cpus): cpus}
+        self.rng.random, self.threads = lambda: 1, {}
+
+    def go_on(self, actor, threads):
+        self.threads[actor] = threads
+
+    def shares(self, pool, dispatcher):
+        for _ in range(5):
+            pool.feed(dispatcher)
+            self.step()
+            for actor, need in self.running.items():
+                self.events.put(Working(actor, "", wants_threads=bool(need)))
+            pool.collect()
+        return sorted(self.threads[actor] for actor in self.running)
+
+
+def long_fits(cluster, size, sizes):
+    tasks = [Need(*need) for need in enumerate(sizes)]
+    dispatcher = SimpleNamespace(take=lambda *_: tasks.pop(0) if tasks else None)
+    dispatcher.width = dispatcher.most_workers = len(sizes)
+    budget = Budget(1, foresee=False)
+    return ActorPool(cluster, cluster.events, budget, size, Needs(), None, print), dispatcher
+
+
+@pytest.mark.parametrize(
+    ("size", "taken_by_others", "shares"),
+    [
+        (PoolSize(3, 3, False, own_cores=8), 0, [1, 3, 4]),
+        (PoolSize(3, 3, True, own_cores=3), 0, [1, 1, 1]),
+        (PoolSize(3, 100, False), 0, [1, 3, 4]),
+        (PoolSize(3, 100, False), 3, [1, 2, 2]),
+        (PoolSize(4, 4, True), 0, [1, 1, 2]),
+    ],
+    ids=["private", "private with --workers", "cluster", "busy cluster", "cluster with --workers"],
+)
+def test_large_fits_share_the_idle_cores_that_are_ours(size, taken_by_others, shares):
+    cluster = LongFits(8)
+    cluster.cpus = dict.fromkeys(cluster.cpus, 8 - taken_by_others)
+    assert cluster.shares(*long_fits(cluster, size, [1, 0, 1])) == shares
+
+
+def test_a_fit_gains_a_core_when_another_ends_and_returns_it_for_new_work():
+    cluster = LongFits(2)
+    pool, dispatcher = long_fits(cluster, PoolSize(2, 2, False, own_cores=2), [1, 1])
+    assert cluster.shares(pool, dispatcher) == [1, 1]
+    del cluster.running[0]
+    cluster.events.put(Done(0, pickle.dumps(Output()), peak=0))
+    assert cluster.shares(pool, dispatcher) == [2]
+    dispatcher.take = lambda *_: Need(2, 0)
+    assert cluster.shares(pool, dispatcher) == [1, 1]
+
+
+def test_the_wait_for_a_node_with_enough_gpus_is_announced_and_ends(monkeypatch):
+    monkeypatch.setattr(faults, "NODE_SECONDS", 0)
+    cluster, said = Cluster([], random.Random(0)), []
+    nodes = Node("0", "cpus", GB, cpus=8, gpus=1), Node("1", "gpus", GB, cpus=1, gpus=8)
+    cluster.events.put(Surveyed(nodes))
+    size, budget = PoolSize(1, 1, False), Budget(1, foresee=False)
+    pool = ActorPool(cluster, cluster.events, budget, size, Needs(2, 2), None, said.append)
+    with pytest.raises(InputError, match="needs 2 CPUs and 2 GPUs, and no node"):
+        pool.wait_for_a_worker()
+    assert "for such a node to join" in said[0]

@@ -1,7 +1,10 @@
 """Two real Ray nodes that share a cable and a token, and no files."""
 
+import os
+import re
 import secrets
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -16,20 +19,27 @@ from tests import namespaces, support
 
 HEAD, WORKER = "10.77.0.1", "10.77.0.2"
 ADDRESS = f"{HEAD}:6379"
-RAY = [sys.executable, "-m", "ray.scripts.scripts", "start", "--num-cpus=1"]
-RAY += ["--object-store-memory=100000000"]
+RAY = [sys.executable, "-m", "ray.scripts.scripts", "start", "--object-store-memory=100000000"]
 STUDY = ("algorithm=[faulty, nmfsc]", "s_w={low: 0.2, high: 0.8}", "seed=[0, 1]", "r=4")
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
 
+def has(count):
+    """So many CPUs, and as many GPUs, which exist only in Ray's accounts."""
+    return f"--num-cpus={count}", f"--num-gpus={count}"
+
+
 class Cluster:
-    def __init__(self, head, worker, folder):
-        self.head, self.worker = head, worker
+    def __init__(self, head, folder):
+        self.head, self.token = head, secrets.token_hex(32)
+        (meeting := folder / "meeting").mkdir()
         self.private = folder / "private"  # Each host mounts its own file system here.
         self.private.mkdir()
         self.variables = QUIET | {
             "HOME": self.private,
+            "MEETING": meeting,
+            "CUDA_VISIBLE_DEVICES": None,
             "RAY_TMPDIR": "/dev/shm",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": None,
@@ -38,21 +48,28 @@ class Cluster:
             "RAY_health_check_period_ms": 1000,
             "RAY_health_check_timeout_ms": 5000,
         }
-        token = secrets.token_hex(32)
-        head.run("ip", "link", "add", "eth0", "type", "veth", "peer", "name", "far")
+        self._furnish(head)
+        head.run("ip", "address", "add", HEAD, "dev", "lo")  # eth0 goes when the worker does.
+        arguments = "--head", f"--node-ip-address={HEAD}", "--include-dashboard=false"
+        head.run(*RAY, *arguments, *has(1), **self.variables, BRAKE=folder / "brake")
+
+    def _furnish(self, host):
+        host.run("sh", "-ec", f"""
+            mount -t tmpfs none /dev/shm; mount -t tmpfs none "$HOME"
+            echo {self.token} > "$HOME/token"; echo '{{}}' > "$HOME/ray_bootstrap_config.yaml"
+        """, **self.variables)  # fmt: skip
+
+    def connect(self, worker):
+        """Move the head's cable to another host."""
+        self.worker, head = worker, self.head
+        self._furnish(worker)
+        head.run("sh", "-c", "ip link delete eth0; ip link add eth0 type veth peer name far")
         move = f"nsenter --target={head.pid} --net ip link set far netns {worker.pid} name eth0"
         subprocess.run(move.split(), check=True)
         for host, address in [(head, HEAD), (worker, WORKER)]:
-            host.run("sh", "-ec", f"""
-                ip address add {address}/24 dev eth0; ip link set eth0 up
-                mount -t tmpfs none /dev/shm; mount -t tmpfs none "$HOME"
-                echo {token} > "$HOME/token"; echo '{{}}' > "$HOME/ray_bootstrap_config.yaml"
-            """, **self.variables)  # fmt: skip
-        head.run("ip", "address", "add", HEAD, "dev", "lo")  # eth0 goes when the worker does.
-        arguments = "--head", f"--node-ip-address={HEAD}", "--include-dashboard=false"
-        head.run(*RAY, *arguments, **self.variables, BRAKE=folder / "brake")
+            host.run("sh", "-ec", f"ip address add {address}/24 dev eth0; ip link set eth0 up")
 
-    def add_worker(self, hidden):
+    def add_worker(self, hidden, size=1):
         """Start the second node, with neither the project nor the `hidden` folder."""
         locate = "import importlib.util as u; s = u.find_spec('{}'); print(s.origin if s else '')"
         alone = self.variables | {"PYTHONPATH": None}
@@ -63,7 +80,8 @@ class Cluster:
             for folder in {support.ROOT / package, Path(installed).parent} - {Path()}:
                 self.worker.run("mount", "-t", "tmpfs", "none", folder)
         self.worker.run("mount", "-t", "tmpfs", "none", hidden)
-        self.worker.run(*RAY, f"--address={ADDRESS}", f"--node-ip-address={WORKER}", **alone)
+        arguments = f"--address={ADDRESS}", f"--node-ip-address={WORKER}", *has(size)
+        self.worker.run(*RAY, *arguments, **alone)
 
     def launch(self, *arguments, host=None, **variables):
         prefix = (host or self.head).prefix
@@ -72,10 +90,17 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def head_alone(tmp_path_factory):
     namespaces.require()
-    with namespaces.Host("head") as head, namespaces.Host("worker") as worker:
-        yield Cluster(head, worker, tmp_path_factory.mktemp("cluster"))
+    with namespaces.Host("head") as head:
+        yield Cluster(head, tmp_path_factory.mktemp("cluster"))
+
+
+@pytest.fixture
+def cluster(head_alone):
+    with namespaces.Host("worker") as worker:
+        head_alone.connect(worker)
+        yield head_alone
 
 
 def nodes(out):
@@ -111,6 +136,14 @@ def test_a_launch_from_outside_the_cluster_gets_the_remedy(cluster, small, out):
     assert "launch on one of the cluster's nodes" in done.stderr
 
 
+def test_a_request_that_no_node_can_meet_is_not_waited_for_in_silence(cluster, small, out):
+    process = cluster.launch(small, "resources.gpus=3", "--out", out)
+    assert any("1 CPU and 3 GPUs, and no node of the cluster" in line for line in process.stdout)
+    os.killpg(process.pid, signal.SIGINT)
+    support.finish(process)
+    assert not (out / "mlflow.db").exists()
+
+
 def test_a_node_joins_works_and_dies_and_the_results_are_the_same(cluster, launch, out, tmp_path):
     (brake := cluster.private.with_name("brake")).touch()  # Slows the head down until the kill.
     plugin = shutil.copy(support.FAULTY, tmp_path / "mine.py")
@@ -129,3 +162,13 @@ def test_a_node_joins_works_and_dies_and_the_results_are_the_same(cluster, launc
     launch(*study, out=tmp_path / "alone")
     alone = support.outcome(tmp_path / "alone", "small")
     assert_frame_equal(support.outcome(out, "small"), alone, check_exact=True)
+
+
+def test_each_worker_on_each_node_has_a_gpu_of_its_own(cluster, small, out, tmp_path):
+    cluster.add_worker(hidden=tmp_path, size=2)
+    plugin = f"plugins={Path(__file__).with_name('observer.py')}"
+    study = plugin, "algorithm=observer", "together=3", "r=[2, 3, 4]", "resources.gpus=1"
+    done = support.finish(cluster.launch(small, *study, "--out", out))
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    seen = sorted(re.findall(r"(\w+) sees GPUs '(.*)'", done.stdout))
+    assert seen == [("head", "0"), ("worker", "0"), ("worker", "1")]
