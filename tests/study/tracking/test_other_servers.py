@@ -26,6 +26,8 @@ import os
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 class Service(SqlAlchemyStore):
+    bare = False
+
     def get_experiment(self, experiment_id):
         return self.get_experiment_by_name(super().get_experiment(experiment_id).name)
 
