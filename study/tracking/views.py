@@ -21,6 +21,7 @@ from study.config.axes import is_searched
 from study.planning.plan import MAX_TRIALS, Plan, Point
 from study.tracking.records import Launch
 from tasks import names
+from tasks.trial.steps import step_key
 
 LONGEST_TAG = 5000
 """All that MLflow's API guarantees, although newer servers take more."""
@@ -124,14 +125,7 @@ class Views:
         launch, trials = self._launch, sum(count for _, count in points)
         varied = _varied_axes([point for point, _ in points])
         metrics = _charted_metrics(launch, problem.dataset)
-        charted = [axis for axis in varied if axis != "seed"] or ["algorithm"]
-        charts = [
-            _Chart(axis, metric)
-            for condition in dict.fromkeys(metric.condition for metric in metrics)
-            for axis in charted
-            for metric in metrics
-            if metric.condition == condition
-        ]
+        charts = _charts(launch, [point for point, _ in points], varied, metrics)
         table = _table(launch, problem, varied, metrics)
         title = " ".join([problem.dataset, *(f"{axis}={value}" for axis, value in problem.fixed)])
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(started))
@@ -240,6 +234,32 @@ def _charted_metrics(launch: Launch, dataset: str) -> list[names.Metric]:
         or metric.distance not in launch.distances
     ]
     return sorted(metrics, key=unlikeness)
+
+
+def _charts(
+    launch: Launch, points: list[Point], varied: list[str], metrics: list[names.Metric]
+) -> list[_Chart]:
+    """Return a chart of each metric against each axis that can change it, by condition."""
+    axes = [axis for axis in varied if axis != "seed"]
+    of_fit = {"algorithm"}
+    for algorithm in {point["algorithm"] for point in points}:
+        of_fit.update(launch.scoring.get(step_key("algorithm", algorithm), {}).values())
+    # A distance that ignores the fit would seem to vary with it, as searches train on fewer images.
+    steps = [point.get(step) for point in points for step in ("loss", "projection")]
+    chooses_repair = any(map(is_searched, steps))
+    unaffected = {
+        distance
+        for distance in launch.distances
+        if not chooses_repair and all(launch.ignores_fit(point, distance) for point in points)
+    }
+    charts = [
+        _Chart(axis, metric)
+        for condition in dict.fromkeys(metric.condition for metric in metrics)
+        for axis in axes
+        for metric in metrics
+        if metric.condition == condition and not (axis in of_fit and metric.distance in unaffected)
+    ]
+    return charts or [_Chart("algorithm", metric) for metric in metrics]
 
 
 def _table(

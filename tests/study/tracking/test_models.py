@@ -20,4 +20,8 @@ def test_a_logged_model_has_its_name_params_and_rates(launch, invoke, out, tmp_p
         assert {point.key for point in model.metrics or []} == rates
         for point in model.metrics or []:
             assert point.value == pytest.approx(row[point.key])
+    pinned = next(out.rglob("requirements.txt")).read_text().split()
+    required = {line.partition("==")[0].replace("_", "-") for line in pinned}
+    assert "pi-heif" in required
+    assert not required & {"pillow-heif", "torch", "ray", "optuna"}
     assert len(mlflow.get_metric_history(row["run_id"], "rr/clean/riemannian")) == 1

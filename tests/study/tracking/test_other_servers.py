@@ -25,23 +25,25 @@ PLUGIN = """
 import os
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-class Service(SqlAlchemyStore):
-    bare = False
-
+class ArtifactsForRunsOnly(SqlAlchemyStore):
     def get_experiment(self, experiment_id):
-        return self.get_experiment_by_name(super().get_experiment(experiment_id).name)
+        return without_artifacts(super().get_experiment(experiment_id))
 
     def get_experiment_by_name(self, name):
-        experiment = super().get_experiment_by_name(name)
-        if experiment and self.bare:  # Such a service gives artifacts to runs only.
-            experiment._artifact_location = ""
-        return experiment
+        return without_artifacts(super().get_experiment_by_name(name))
 
-def build(store_uri):
+    def create_run(self, *arguments, **keywords):
+        return build("arn").create_run(*arguments, **keywords)
+
+def without_artifacts(experiment):
+    if experiment:
+        experiment._artifact_location = ""
+    return experiment
+
+def build(uri):
     home = os.environ["SERVICE"]
-    store = Service(f"sqlite:///{home}/mlflow.db", f"file://{home}/files")
-    store.bare = store_uri.startswith("azureml")
-    return store
+    kind = ArtifactsForRunsOnly if uri.startswith("azureml") else SqlAlchemyStore
+    return kind(f"sqlite:///{home}/mlflow.db", f"file://{home}/files")
 """
 SCRIPT = """
 import sys, study

@@ -158,6 +158,27 @@ def test_a_refusal_fails_at_once(served, proxy, mlflow, name, where, answer):
     assert statuses(mlflow, name) == {"KILLED": 1}
 
 
+def test_a_download_waits_for_a_server_that_is_away_and_not_for_one_that_refuses(
+    served, invoke, proxy, name, tmp_path
+):
+    served("r=3")
+    elsewhere = "--out", tmp_path / "laptop", "--tracking-uri", proxy.url
+    outage = []
+
+    def away(method, path, body):
+        if (outage or path.endswith("plan.json")) and len(outage) < 8:
+            outage.append(path)
+            return 503, b""
+        return None
+
+    proxy.rule = away
+    assert "waiting for it" in invoke(report, name, *elsewhere)
+    proxy.rule = lambda method, path, body: (403, b"") if path.endswith("plan.json") else None
+    said = invoke(report, name, *elsewhere, status=2)
+    assert "403" in said
+    assert "waiting" not in said
+
+
 def test_the_wait_for_a_server_ends(served, proxy, mlflow, name, monkeypatch):
     monkeypatch.setattr(connection, "RETRY_SECONDS", 0)
     proxy.rule = lambda method, path, body: (502, b"") if path.endswith("log-batch") else None

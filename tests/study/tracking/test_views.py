@@ -90,6 +90,13 @@ def test_each_varied_axis_has_a_column_and_a_chart_for_every_rate(launch, out):
     assert {run.info.run_name[:13] for run in runs} >= {"nmfsc s_w=0.3", "nmfsc s_w=0.6"}
 
 
+def test_a_distance_that_ignores_the_fit_is_not_charted_against_it(launch, out):
+    launch("distances=[euclidean, robust]", "dataset={path: digits, classes: 2}")
+    ((state, _),) = shown(out).values()
+    assert charted(state) == [("r", "rr/occluded/euclidean"), ("r", "rr/clean/euclidean")]
+    assert "metrics.`rr/occluded/robust`" in state["selectedColumns"]
+
+
 def test_an_algorithm_keeps_its_colour_from_launch_to_launch(launch, out):
     launch("r=3")
     launch("r=[3, 4]", "algorithm=[pca, faulty]")
