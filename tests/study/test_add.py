@@ -52,6 +52,29 @@ def test_classes_come_from_folders_or_the_label(people, arguments, labels, count
     assert Path("model.npz").read_bytes() == before
 
 
+@pytest.mark.parametrize("inner", [("2019", "2020"), ("indoors", "outdoors"), ("2019", "2019")])
+def test_the_subfolders_of_one_person_are_no_classes(inner):
+    for name in "bob", "Zoë":
+        for index, folder in enumerate(inner):
+            Path("people", name, folder).mkdir(exist_ok=True)
+            Path(f"people/{name}/{index}.png").rename(f"people/{name}/{folder}/{index}.png")
+    assert "bob: 2 added to its class" in add("people/bob", "-o", "bob.npz").stdout
+    assert "add --depth 0 for Zoë, or" in add("people/Zoë", "-o", "zoe.npz").stderr
+    assert add("people/Zoë", "--depth", "0", "-o", "zoe.npz").exit_code == 0
+    assert Model.load("zoe.npz").classes == ("ann", "bob", "Zoë")
+    assert add("people", "-o", "all.npz").exit_code == 0
+    assert set(Model.load("all.npz").classes) == {"ann", "bob", "Zoë", "007"}
+
+
+def test_a_folder_of_new_classes_is_asked_about_unless_they_are_numbered_like_the_models():
+    shutil.rmtree("people/bob")
+    assert "--depth 1 for 007, Zoë" in add("people", "-o", "new.npz").stderr
+    assert "007: 2 added to a new class" in add("people", "--depth", "1", "-o", "new.npz").stdout
+    add("people/Zoë", "--label", "006", "--replace")
+    shutil.rmtree("people/Zoë")
+    assert "007: 2 added to a new class" in add("people", "--replace").stdout
+
+
 def test_adding_twice_in_place_adds_once():
     assert "Zoë: 2 added to a new class" in add("people/Zoë", "--replace").stdout
     assert "2 left out" in add("people", "--replace").stdout
@@ -67,7 +90,7 @@ def test_adding_twice_in_place_adds_once():
         (["people/bob/0.png", "--replace"], None, "give its class with --label"),
         (["nobody", "--replace"], None, "cannot read nobody"),
         (["people/bob", "--label", "Bob", "--replace"], None, "much like 'bob'"),
-        (["people", "--replace"], "people/stray.png", "folders at several levels"),
+        (["people", "--replace"], "people/stray.png", "holds both images and folders"),
         (["people/bob", "--replace"], "people/bob/labels.csv", "holds a table"),
         (["people", "--replace"], "people/bob/cut.png", "people/bob/cut.png is damaged"),
     ],
