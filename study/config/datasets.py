@@ -1,30 +1,29 @@
 """Read a config's dataset entry: a name, a path, or the long form."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from study.config.reading import typed_path
+from study.config.reading import dataset_name, typed_path
 from study.config.schema import Schema, Words, listed, metric_word
 from tasks.data.description import LEAVE_ONE_OUT
 from tasks.data.sources import BUILT_IN, Source
 from tasks.errors import InputError, unknown
 
-_PACKED = re.compile(r"(\.tar)?\.[^.]*$", re.IGNORECASE)
-
 
 def _named_sets(given: Any) -> Any:
-    """Bare patterns stand for the one test set, which has no name."""
+    """Read `tests`. Patterns that are given without a name are one test set, named ""."""
     if not isinstance(given, dict):
         return {"": given}
     return {metric_word(name): patterns for name, patterns in given.items()}
 
 
 def _from_black(given: Any) -> Any:
-    """A single value is that of white."""
+    """Read `scale`. A single value is that of white, and black is then 0."""
     return given if isinstance(given, list | tuple) else (0, given)
 
 
@@ -114,13 +113,18 @@ class DatasetEntry(Schema):
 
 
 def source(
-    entry: Any, folder: Path, in_memory: Mapping[str, tuple[Any, Any]] | None = None
+    entry: Any, folder: Path, in_memory: Mapping[str, tuple[Any, ...]] | None = None
 ) -> Source:
     """Return the dataset that an entry names.
 
-    Args:
-        folder: What a path is relative to.
-        in_memory: Images and their labels, under names that an entry may give as its path.
+    Parameters
+    ----------
+    entry
+        A built-in name, a path, or a mapping with the keys of `DatasetEntry`.
+    folder
+        What a path is relative to.
+    in_memory
+        Images and their labels, under names that an entry may give as its path.
     """
     in_memory = in_memory or {}
     long = DatasetEntry.check(entry if isinstance(entry, dict) else {"path": entry}, "dataset")
@@ -129,7 +133,7 @@ def source(
     for key, field in ("tests", "tests"), ("columns", "columns"), ("arrays", "array_names"):
         settings[field] = tuple(settings.pop(key, {}).items())
 
-    given = long.name or "" if long.path is None else long.path
+    given = (long.name or "") if long.path is None else long.path
     if given in in_memory:
         return Source(long.name or given, arrays=in_memory[given], **settings)
     if (built_in := given.lower()) in BUILT_IN:
@@ -141,8 +145,12 @@ def source(
             "in the config or by adding dataset.path=FILE_OR_FOLDER to the command"
         )
     path = (folder / typed_path(long.path)).resolve()
-    if not long.path or not path.exists():
-        hint = unknown("dataset", long.path, [*BUILT_IN, *in_memory])
-        raise InputError(f"{hint} (and there is no file or folder {path})".replace("? (", " ("))
-    name = path.name if path.is_dir() else _PACKED.sub("", path.name)
-    return Source(long.name or name or "dataset", path, **settings)
+    if long.path and path.exists():
+        return Source(long.name or dataset_name(path), path, **settings)
+    if long.name:  # As in a config that another user's launch wrote.
+        raise InputError(
+            f"there is no file or folder {path}; say where your copy is by adding "
+            f"{shlex.quote(f'dataset.{long.name}.path=FILE_OR_FOLDER')} to the command"
+        )
+    hint = unknown("dataset", long.path, [*BUILT_IN, *in_memory])
+    raise InputError(f"{hint} (and there is no file or folder {path})".replace("? (", " ("))

@@ -17,8 +17,9 @@ from tasks.system import replacing
 FILE = "config.yaml"
 
 _HEADER = """\
-# Rerun this study with `nmf-study launch config.yaml`. Add dataset.path=... if the data has moved.
-# Launching another config under this name replaces this file, and the plugins and pictures by it.
+# Rerun this study with `nmf-study launch config.yaml`.
+# If a dataset has moved, add dataset.NAME.path=FILE_OR_FOLDER, where NAME is its name below.
+# Launching another config under this name replaces this file, its plugins and its pictures.
 """
 _SELECTIONS = ("exclude", "train", "val", "tests")
 _FILE_NAME = re.compile(r"[^*?\[]*\.\w+")
@@ -26,13 +27,18 @@ _FILE_NAME = re.compile(r"[^*?\[]*\.\w+")
 
 @dataclass
 class Handover:
-    """A config that depends on no folder but its data's.
+    """A copy of a config that someone else can run, given only the data.
 
-    Attributes:
-        origin: The file that it was read from, if any.
-        overridden: The keys that were replaced on the command line.
-        content: The config, with the overrides applied.
-        files: Its plugins and pictures, by the paths that it gives them.
+    Attributes
+    ----------
+    origin
+        The file that the config was read from, if any.
+    overridden
+        The keys that were replaced on the command line.
+    content
+        The config, with the overrides applied.
+    files
+        The contents of its plugins and pictures, by the paths that `content` gives them.
     """
 
     origin: Path | None
@@ -41,6 +47,7 @@ class Handover:
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def add_plugins(self, plugins: tuple[Plugin, ...]) -> None:
+        """Take copies of the plugins and of the files that they need."""
         for number, plugin in enumerate(plugins):
             carried = plugin.files() | dict(plugin.data)
             self.files |= {f"plugins/{number}/{path}": file for path, file in carried.items()}
@@ -48,6 +55,7 @@ class Handover:
             self.content["plugins"] = [f"plugins/{n}/{p.filename}" for n, p in enumerate(plugins)]
 
     def add_condition(self, name: str, entry: Any, folder: Path) -> None:
+        """Take a copy of any picture that a condition paints with. Its path is from `folder`."""
         changes = [dict(change) for change in listed(entry)]
         for change in changes:
             if path := picture_path(change.get("fill"), folder):
@@ -76,7 +84,11 @@ class Handover:
     def write(
         self, folder: Path, fingerprints: Mapping[str, str], say: Callable[[str], None]
     ) -> None:
-        """Write `FILE` and what it names, unless that very file was launched as it is."""
+        """Write `FILE` and the files that it names into a study's folder.
+
+        If the study was launched from that very file, it is written again only to record the
+        overrides, and only if it is ours.
+        """
         ours = manifest.written(folder)
         if self._is_in(folder) and not (self.overridden and FILE in ours):
             if self.overridden:
@@ -108,7 +120,7 @@ def _without_names(entry: Any) -> Any:
 
 
 def _unnamed(value: Any) -> Any:
-    """Keep patterns, and put a note in place of the names of single files."""
+    """Replace the names of single files by a note. Patterns are kept."""
     if isinstance(value, dict):
         return {key: _unnamed(inner) for key, inner in value.items()}
     kept = [e for e in listed(value) if not (isinstance(e, str) and _FILE_NAME.fullmatch(e))]

@@ -1,6 +1,7 @@
 """Turn a config file and KEY=VALUE overrides into one mapping, still unchecked."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,16 +10,18 @@ import yaml
 
 from study.config.schema import listed
 from study.system.packages import ROOT
+from tasks.data.sources import BUILT_IN
 from tasks.errors import InputError, unknown
 
 MAX_BYTES = 1_000_000
 MAX_NODES = 500_000
 SHIPPED = {path.stem: path for path in (ROOT / "configs").glob("*.yaml")}
 _PLAIN_TAGS = (":int", ":float", ":bool")
+_ENDING = re.compile(r"(\.tar)?\.[^.]*$", re.IGNORECASE)
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for the schema to read: YAML 1.1 misreads `007`, `no` and `1e-3`."""
+    """A loader that leaves single values as text, since YAML misreads `007`, `no` and `1e-3`."""
 
     yaml_implicit_resolvers: ClassVar[dict] = {  # type: ignore[misc]
         first: [pair for pair in pairs if pair[0].endswith((":null", ":merge"))]
@@ -35,7 +38,8 @@ class _Loader(yaml.SafeLoader):
                 waiting += [value for _, value in part.value]
             elif isinstance(part, yaml.SequenceNode):
                 waiting += part.value
-            if (seen := seen + 1) + len(waiting) > MAX_NODES:
+            seen += 1
+            if seen + len(waiting) > MAX_NODES:
                 raise yaml.YAMLError(f"it holds more than {MAX_NODES:,} values")
         return super().construct_document(node)
 
@@ -49,7 +53,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """Writes text as `_Loader` reads it, so that numbers need no quotes."""
+    """A dumper that writes text as `_Loader` reads it, so that numbers need no quotes."""
 
     yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
 
@@ -69,7 +73,7 @@ def _refuse_repeats(keys: list[yaml.Node]) -> None:
 
 
 def parse(text: str | bytes, origin: str) -> Any:
-    """Read YAML whose scalars stay text."""
+    """Read YAML, leaving each single value as text. An error names the text's `origin`."""
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -83,14 +87,14 @@ def parse(text: str | bytes, origin: str) -> Any:
 
 
 def spell(content: Mapping[str, Any]) -> str:
-    """Return the YAML that `parse` reads as this."""
+    """Write a config as YAML that `parse` reads back."""
     return yaml.dump(
         content, Dumper=_Dumper, default_flow_style=None, sort_keys=False, allow_unicode=True
     )
 
 
 def as_text(value: Any) -> Any:
-    """Spell a config that was built in Python as one that was read from YAML."""
+    """Turn the values of a config from Python into text, as if it had been read from YAML."""
     if isinstance(value, Mapping):
         return {str(key): as_text(inner) for key, inner in value.items()}
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
@@ -103,7 +107,7 @@ def as_text(value: Any) -> Any:
 
 
 def typed_path(text: str) -> Path:
-    """Expand `~` as a shell does: one that names no user stays as it is."""
+    """Return a path that the user typed, with `~` expanded as a shell would."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
@@ -133,8 +137,17 @@ def read(path: Path) -> dict[str, Any]:
     return content
 
 
+def dataset_name(path: Path) -> str:
+    """Return what the results call a dataset that has a path and no `name`."""
+    return (path.name if path.is_dir() else _ENDING.sub("", path.name)) or "dataset"
+
+
 def override(content: dict[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
-    """Apply KEY=VALUE pairs. A dotted key goes inside a mapping. An axis leaves every block."""
+    """Apply KEY=VALUE pairs from the command line.
+
+    A dotted key sets a value inside a mapping. `dataset.KEY` sets it in every dataset, and
+    `dataset.NAME.KEY` in one of them. Any other key also replaces that key in each block of `grid`.
+    """
     seen = set()
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -143,28 +156,68 @@ def override(content: dict[str, Any], assignments: Sequence[str]) -> dict[str, A
         if key in seen:
             raise InputError(f"the key {key!r} is repeated on the command line")
         seen.add(key)
-        path, value = key.split("."), parse(text, assignment)
-        content = _replace(content, path, value)
-        if isinstance(content.get("grid"), list):
-            content["grid"] = [_in_block(block, path, value) for block in content["grid"]]
+        keys, value = key.split("."), parse(text, assignment)
+        if keys[0] == "dataset" and len(keys) > 1:
+            content = _set_in_datasets(content, key.removeprefix("dataset."), value)
+            continue
+        content = _replace(content, keys, value)
+        for block in _blocks(content):
+            block.pop(keys[0], None)
     return content
 
 
-def _in_block(block: Any, path: list[str], value: Any) -> Any:
-    if not isinstance(block, dict) or path[0] not in block:
-        return block
-    if path[0] == "dataset" and len(path) > 1:
-        return _replace(block, path, value)
-    return {key: inner for key, inner in block.items() if key != path[0]}
+def _blocks(content: dict[str, Any]) -> list[dict[str, Any]]:
+    """Give `content` its own copies of the blocks of its grid, and return them to be changed."""
+    if not isinstance(grid := content.get("grid"), list):
+        return []
+    content["grid"] = [dict(block) if isinstance(block, dict) else block for block in grid]
+    return [block for block in content["grid"] if isinstance(block, dict)]
 
 
-def _replace(content: Any, path: list[str], value: Any) -> Any:
-    key, *deeper = path
-    if (
-        key == "dataset" and deeper and content and key in content
-    ):  # A key goes inside each dataset, and a name is its path.
-        long = [e if isinstance(e, dict) else {"path": e} for e in listed(content[key])]
-        return {**content, key: [_replace(entry, deeper, value) for entry in long]}
+def _set_in_datasets(content: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """Apply `dataset.KEY=VALUE`, where KEY may begin with the name of one dataset."""
+    content = dict(content)
+    blocks = _blocks(content)
+    owners = [block for block in blocks if "dataset" in block]
+    if not blocks or len(owners) < len(blocks):  # Some trials use the config's own `dataset`.
+        owners.append(content)
+    for owner in owners:
+        given = listed(owner.get("dataset", {}))
+        owner["dataset"] = [dict(one) if isinstance(one, dict) else {"path": one} for one in given]
+    entries = [entry for owner in owners for entry in owner["dataset"]]
+    names = list(dict.fromkeys(map(_name_of, entries)))
+
+    if named := [name for name in names if key.startswith(f"{name}.")]:
+        name = max(named, key=len)
+        key = key.removeprefix(f"{name}.")
+        entries = [entry for entry in entries if _name_of(entry) == name]
+        if key == "path":
+            for entry in entries:
+                entry["name"] = name
+            # The other datasets' paths stay relative to the config, and this one is not.
+            if isinstance(value, str) and value.lower() not in BUILT_IN:
+                value = str(typed_path(value).absolute())
+    elif key.endswith(".path"):
+        raise unknown("dataset", key.removesuffix(".path"), names)
+    elif key == "path" and len({str(one.get("path") or _name_of(one)) for one in entries}) > 1:
+        raise InputError(
+            f"this study has several datasets ({', '.join(names)}), and dataset.path would replace "
+            f"them all; name the one that you mean, as in dataset.{names[0]}.path=FILE_OR_FOLDER"
+        )
+    for entry in entries:
+        entry |= _replace(entry, key.split("."), value)
+    return content
+
+
+def _name_of(entry: Mapping[str, Any]) -> str:
+    path = str(entry.get("path") or entry.get("memory") or "digits")
+    usual = path.lower() if path.lower() in BUILT_IN else dataset_name(Path(path))
+    return str(entry.get("name") or usual)
+
+
+def _replace(content: Any, keys: list[str], value: Any) -> dict[str, Any]:
+    """Return a copy of a mapping, with `value` under these nested keys."""
+    key, *deeper = keys
     if not isinstance(content, dict | None):
         raise InputError(f"cannot set {key!r} inside {content!r}; give the whole value")
     content = content or {}

@@ -119,6 +119,33 @@ def test_missing_or_different_data_is_named_and_an_override_may_change_it(run, h
         run(config, override, "--dry-run")
 
 
+@pytest.mark.parametrize(
+    "datasets",
+    [
+        "dataset=[faces.npz, {path: other.npz, name: Yale B.2}]",
+        "grid=[{}, {dataset: {path: other.npz, name: Yale B.2}}]",
+    ],
+)
+def test_each_of_several_datasets_is_pointed_to_by_its_name(home, datasets, monkeypatch):
+    shutil.copy("faces.npz", "other.npz")
+    load("study.yaml", [datasets]).handover.write(home / "sent", {}, print)
+    (home / "theirs").mkdir()
+    (home / "other.npz").rename(home / "theirs/copy.npz")
+    monkeypatch.chdir(home / "theirs")
+    config = "../sent/config.yaml"
+    with pytest.raises(InputError, match=r"adding 'dataset\.Yale B\.2\.path=FILE_OR_FOLDER'"):
+        load(config)
+    with pytest.raises(InputError, match=r"several datasets .* dataset\..*\.path=FILE_OR_FOLDER"):
+        load(config, ["dataset.path=copy.npz"])
+    with pytest.raises(InputError, match="unknown dataset 'face'; did you mean 'faces'"):
+        load(config, ["dataset.face.path=copy.npz"])
+    sources = load(config, ["dataset.Yale B.2.path=copy.npz", "dataset.faces.folds=2"]).sources
+    assert {name: (one.path, one.folds) for name, one in sources.items()} == {
+        "faces": (home / "faces.npz", 2),
+        "Yale B.2": (home / "theirs/copy.npz", None),
+    }
+
+
 def test_arrays_in_memory_are_asked_for(run, out):
     run("quick", "--dry-run")
     options = {"out": out, "workers": 0, "quiet": True, "datasets": {"digits": (IMAGES, LABELS)}}
