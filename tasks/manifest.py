@@ -1,4 +1,8 @@
-"""Which files in a folder are our output. No other is overwritten, and these are never data."""
+"""Keep a list, in each folder that we write to, of the files that are our own output.
+
+A file that is not on the list is never overwritten or deleted. A file that is on it is never read
+as a user's image, even if the study's folder lies inside the dataset.
+"""
 
 import json
 from collections.abc import Iterable
@@ -58,7 +62,7 @@ def _store(folder: Path, names: set[str]) -> None:
 
 
 def _is_our_table(path: Path) -> bool:
-    """An interrupted launch of format 1 left its table with no manifest."""
+    """Recognise our table by its header, as release 0.1.0 could leave one that is not listed."""
     if path.name != TABLE or not path.is_file():
         return False
     with path.open("rb") as file:

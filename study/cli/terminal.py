@@ -1,4 +1,4 @@
-"""What the commands print as they go. Users' text is never read as markup."""
+"""What the commands print as they go. A user's text is never taken for markup."""
 
 import shlex
 import time
@@ -19,15 +19,16 @@ from study.planning.plan import Plan
 from study.planning.schedule import Schedule
 from tasks import names
 
-LOG_SECONDS = 30
+LOG_SECONDS = 30  # Between two lines of progress, where the output is not a terminal.
 
 console = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
 if not console.is_terminal:
-    console.width = 160
+    console.width = 160  # A log has no width, and the default of 80 would fold the tables.
 
 
 @contextmanager
 def muted(quiet: bool) -> Iterator[None]:
+    """Print nothing inside this block, if `quiet`."""
     before, console.quiet = console.quiet, quiet
     try:
         yield
@@ -36,19 +37,23 @@ def muted(quiet: bool) -> Iterator[None]:
 
 
 def say(text: str = "", style: str | None = None) -> None:
+    """Print a line. It is not wrapped, so that a path or a command in it can be copied."""
     console.print(text, style=style, soft_wrap=True)
 
 
 def count(number: int, noun: str) -> str:
+    """Return, for example, "1 trial" or "1,200 trials"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def more(rows: int, where: str) -> None:
+    """Say how many rows were not shown, and where they are."""
     if rows > 0:
         say(f"  ... and {rows:,} more {where}")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print rows of text under a header."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title in header:
         grid.add_column(Text(title), overflow="fold")
@@ -65,26 +70,23 @@ def command(name: str, study: str, out: Path) -> str:
 
 
 def show_dataset(name: str, lines: Sequence[str]) -> None:
+    """Print the summary of a dataset under its name."""
     say(f"{name}: " + "\n  ".join(lines))
 
 
 def show_plan(plan: Plan) -> None:
-    config = plan.config
-    rows = [
-        (
-            block.values["algorithm"][0],
-            _some(block.values["dataset"]),
-            "  ".join(
-                f"{axis}={_some(values)}"
-                for axis, values in block.values.items()
-                if axis not in ("algorithm", "dataset")
-                and values not in ((None,), (names.USUAL.get(axis),))
-            ),
-            f"{trials:,}",
-        )
-        for block, trials in zip(config.blocks, plan.counts, strict=True)
-        if trials
-    ]
+    """Print what a launch would run, with a row for each block of the grid."""
+    config, rows = plan.config, []
+    for block, trials in zip(config.blocks, plan.counts, strict=True):
+        algorithm = block.values["algorithm"][0]
+        axes = [
+            f"{axis}={_some(values)}"
+            for axis, values in block.values.items()
+            if axis not in ("algorithm", "dataset")
+            and values not in ((None,), (names.usual(axis, algorithm),))
+        ]
+        if trials:
+            rows.append((algorithm, _some(block.values["dataset"]), "  ".join(axes), f"{trials:,}"))
     table(("algorithm", "dataset", "axes", "trials"), rows)
     say(f"Distances: {', '.join(config.distances)}")
     say(f"Conditions: {', '.join([names.CLEAN, *config.occlusions])}")
@@ -97,7 +99,10 @@ def show_plan(plan: Plan) -> None:
 
 
 class Progress:
-    """A bar on a terminal, and a line now and then in a log. The time left goes by costs."""
+    """Show how far a study has come: as a bar on a terminal, or as a line now and then in a log.
+
+    The time that is left is estimated from the expected cost of the steps that remain.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._name, self._total, self._work = plan.config.settings.name, len(plan), 0.0
@@ -123,7 +128,7 @@ class Progress:
             self._bar.stop()
 
     def begin(self, schedule: Schedule, stored_fits: int) -> None:
-        """Say how much is reused."""
+        """Say how many trials are reused from earlier launches, and how many are left to run."""
         reused, left = schedule.reused, self._total - schedule.reused
         fits = f" ({count(stored_fits, 'stored fit')} to score again)" if stored_fits else ""
         say(
@@ -131,17 +136,21 @@ class Progress:
         )
 
     def show(self, dispatcher: Dispatcher, workers: int) -> None:
+        """Bring the display up to date."""
         now, schedule = time.monotonic(), dispatcher.schedule
         self._started = self._started or (now if workers else None)
-        self._work = max(self._work, left := dispatcher.work_left, 1)
+        left = dispatcher.work_left
+        self._work = max(self._work, left, 1)
         share = 1 - left / self._work
         ended = schedule.reused + schedule.succeeded + schedule.failed
         done, steps = dispatcher.steps
         parts = [f"{done:,}/{steps:,} steps", f"{ended:,}/{self._total:,} trials"]
-        parts += [f"{schedule.failed:,} failed"] if schedule.failed else []
+        if schedule.failed:
+            parts.append(f"{schedule.failed:,} failed")
         parts += [count(workers, "worker") if workers else "waiting for workers"]
         if self._started and share > 1e-6:
-            parts += [f"{timedelta(seconds=round((now - self._started) * (1 / share - 1)))} left"]
+            seconds_left = (now - self._started) * (1 - share) / share
+            parts.append(f"{timedelta(seconds=round(seconds_left))} left")
         self._bar.update(self._task, completed=share, description=", ".join(parts))
         if not console.is_terminal and now - self._logged > LOG_SECONDS:
             self._logged = now

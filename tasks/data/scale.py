@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,17 +16,25 @@ WHITES = 1, 255, 1023, 4095, 16383, 65535
 _KINDS: dict[str, Kind] = {"b1": "1-bit", "u1": "8-bit", "u2": "16-bit"}
 _SLACK = 1e-3  # Arithmetic leaves values a little beyond black and white.
 _DARK = 16  # What stays below a sixteenth of white is as good as black.
-_SAMPLE_SIDE = 16
+_SAMPLE_SIDE = 16  # An image's inner range is taken from a grid of so many pixels a side.
 
 
 class Extent(NamedTuple):
     """What one image's values tell about its scale.
 
-    Attributes:
-        inner_low, inner_high: Its range without its two extreme values and a few more pixels,
-            which hot pixels and a no-data value therefore don't move.
-        step: 1 if its values are whole numbers, 1/255 if they are whole 255ths, and else 0.
-        colour: Whether its channels differ.
+    Attributes
+    ----------
+    kind
+        The type of number that it is stored as.
+    low, high
+        Its least and its greatest value.
+    inner_low, inner_high
+        Its range without those two values and a few more pixels. Hot pixels, and a value that
+        stands for "no data", therefore don't move this range.
+    step
+        1 if its values are whole numbers, 1/255 if they are multiples of that, and otherwise 0.
+    colour
+        Whether its channels differ.
     """
 
     kind: Kind
@@ -40,11 +49,18 @@ class Extent(NamedTuple):
 class Scale(NamedTuple):
     """The values of black and white in a dataset.
 
-    Attributes:
-        kind: The type of number that most of its images were stored as.
-        given: Whether the user stated it.
-        fractions: Whether any of those images held a number that is not whole.
-        others: The fields of a scale for each other type of number in the dataset.
+    Attributes
+    ----------
+    black, white
+        The stored values that become 0 and 1.
+    kind
+        The type of number that most of the images were stored as.
+    given
+        Whether the user stated the scale.
+    fractions
+        Whether any image of that type held a number that is not whole.
+    others
+        The fields of a scale for each other type of number in the dataset.
     """
 
     black: float = 0
@@ -87,10 +103,13 @@ def _inner(stack: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.nda
     """Return each image's inner range and its step, from a grid of its pixels."""
     down, across = ((side - 1) // _SAMPLE_SIDE + 1 for side in stack.shape[1:3])
     sample = np.sort(stack[:, ::down, ::across].reshape(len(stack), -1).astype(float), axis=1)
+    # The places of the first value above the least, and of the last one below the greatest.
     first, last = (sample == low[:, None]).sum(1), (sample < high[:, None]).sum(1) - 1
     two_tone = first > last
     first[two_tone], last[two_tone] = 0, sample.shape[1] - 1
-    cut, rows = np.minimum(2 + (last - first) // 100, (last - first) // 2), np.arange(len(stack))
+    # Two more pixels and one in a hundred are cut off each end, but never past the middle.
+    cut = np.minimum(2 + (last - first) // 100, (last - first) // 2)
+    rows = np.arange(len(stack))
     whole, in_255ths = (np.abs(x - x.round()).max(1) < _SLACK for x in (sample, sample * 255))
     whole &= (high > 1) | (high == high.round())  # Tiny numbers are all nearly 0.
     step = np.select([whole, in_255ths & (high <= 1)], [1, 1 / 255])
@@ -105,42 +124,64 @@ def decide(
 ) -> Scale:
     """Return a dataset's scale: one for each type of number, from the training images of that type.
 
-    Args:
-        trains: Which images are not set aside for testing.
+    Parameters
+    ----------
+    found
+        The extent of each image.
+    trains
+        Which images are not set aside for testing.
+    stated
+        The values of black and white, if the config gives them.
+    in_file
+        Whether the images come from image files. In an array, bytes of 0 and 1 are black and white.
     """
-    counts = Counter(extent.kind for extent, train in zip(found, trains, strict=True) if train)
-    kinds = {extent.kind for extent in found}
-    if stated and len(counts) > 1:  # It is for the deeper ones.
+    counts = Counter(extent.kind for extent in compress(found, trains))
+    if stated and len(counts) > 1:  # Then the stated scale is meant for the deeper images.
         counts["8-bit"] = -1
     scales: list[Scale] = []
-    for kind in sorted(kinds, key=lambda kind: (-counts[kind], kind)):
-        rows = [index for index, extent in enumerate(found) if extent.kind == kind]
-        deciding = [found[row] for row in rows if trains[row]] or [found[row] for row in rows]
-        lows, highs, inner_lows, inner_highs, steps = np.array([e[1:-1] for e in deciding]).T
-        low, high = inner_lows.min(), inner_highs.max()
+    for kind in sorted({extent.kind for extent in found}, key=lambda kind: (-counts[kind], kind)):
+        training = [extent for extent in compress(found, trains) if extent.kind == kind]
+        tested = [extent for extent in compress(found, ~trains) if extent.kind == kind]
+        ranges = _Ranges.of(training or tested)
+        low, high = ranges.inner_lows.min(), ranges.inner_highs.max()
         if kind == "8-bit" and (scales or not stated):
-            two_tone = not in_file and _usual(lows, highs)[1] == 1
+            two_tone = not in_file and _usual(ranges.lows, ranges.highs)[1] == 1
             ends = (0.0, 1.0 if two_tone else 255.0)
         elif stated:
             ends = stated
-            if highs.max() <= stated[0] or lows.min() >= stated[1]:
+            if ranges.highs.max() <= stated[0] or ranges.lows.min() >= stated[1]:
                 raise InputError(
-                    f"its pixels run from {lows.min():.6g} to {highs.max():.6g}, "
+                    f"its pixels run from {ranges.lows.min():.6g} to {ranges.highs.max():.6g}, "
                     f"outside the scale [{stated[0]:g}, {stated[1]:g}]"
                 )
         elif scales and scales[0].holds(low, high) and high * _DARK > scales[0].white:
-            ends = scales[0][:2]
+            ends = scales[0][:2]  # These images fit the scale of the commonest type.
         else:
-            ends = _ends(lows, highs, inner_lows, inner_highs, steps)
-            tested = max((found[row].inner_high for row in rows if not trains[row]), default=high)
-            if 0 < (tested - ends[0]) * _DARK < high - ends[0]:
+            ends = _ends(ranges)
+            test_high = max((extent.inner_high for extent in tested), default=high)
+            if 0 < (test_high - ends[0]) * _DARK < high - ends[0]:
                 raise InputError(
                     f"its training images run to {ends[1]:g}, and its test images only to "
-                    f"{tested:g}; save them alike, or state scale: [black, white]"
+                    f"{test_high:g}; save them alike, or state scale: [black, white]"
                 )
-        fractions = any(found[row].step < 1 for row in rows)
-        scales.append(Scale(*ends, kind, ends == stated, fractions))
+        fractions = any(extent.step < 1 for extent in training + tested)
+        scales.append(Scale(*ends, kind, given=ends == stated, fractions=fractions))
     return scales[0]._replace(others=[list(scale) for scale in scales[1:]] or None)
+
+
+class _Ranges(NamedTuple):
+    """The numbers of several images' extents, as an array for each."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    inner_lows: np.ndarray
+    inner_highs: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, found: Sequence[Extent]) -> "_Ranges":
+        rows = [(e.low, e.high, e.inner_low, e.inner_high, e.step) for e in found]
+        return cls(*np.array(rows).T)
 
 
 def _usual(lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:
@@ -148,14 +189,9 @@ def _usual(lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:
     return np.quantile(lows, 0.1, method="higher"), np.quantile(highs, 0.9, method="lower")
 
 
-def _ends(
-    lows: np.ndarray,
-    highs: np.ndarray,
-    inner_lows: np.ndarray,
-    inner_highs: np.ndarray,
-    steps: np.ndarray,
-) -> tuple[float, float]:
+def _ends(ranges: _Ranges) -> tuple[float, float]:
     """Return black and white: the customary ones that fit, or else the images' own extremes."""
+    lows, highs, inner_lows, inner_highs, steps = ranges
     low, high = _usual(lows, highs)
     low, high = min(low, inner_lows.min()), max(high, inner_highs.max())
     bottom, top = _usual(np.minimum(inner_lows, 0), np.maximum(inner_highs, 0))
@@ -165,14 +201,15 @@ def _ends(
             f"nearly all of its pixels lie within {bottom:.6g} to {top:.6g}, yet some run from "
             f"{low:.6g} to {high:.6g}; state which count with scale: [black, white]"
         )
-    reach = (high - low) / 4  # What lies further out is a stray.
+    reach = (high - low) / 4  # A value that lies further out than this is a stray pixel.
     least, greatest = float(lows[lows >= low - reach].min()), highs[highs <= high + reach].max()
-    if low < -_SLACK * abs(high):
+    if low < -_SLACK * abs(high):  # There are negative values.
         signed = Scale(-1, 1).holds(low, high) and least < -1 / 2 < 1 / 2 < greatest
         return (-1, 1) if signed or low == high else (least, float(greatest))
     if high > 256 and high > low > high * 3 / 4:  # A narrow band, on top of an offset.
         return least, float(greatest)
     for white in WHITES:
+        # The images must reach this share of white. Ordinary dark pictures may reach less.
         share = 1 / 4 if white <= 255 and np.median(steps) > 0 else 1 / 2
         if share * white <= greatest and high <= white * (1 + _SLACK):
             return 0, white
@@ -180,7 +217,7 @@ def _ends(
 
 
 def implied(scale: Scale, prepared: np.ndarray) -> Scale:
-    """Refine the ordinary scale by its images, as format 1 gave no other whatever the data."""
+    """Work out a scale from its `prepared` images, as format 1 always stored 0 to 255."""
     if scale != EIGHT_BITS:
         return scale
     if prepared.max() <= 1 / 4 and np.abs(prepared * 255 - np.rint(prepared * 255)).max() > _SLACK:
@@ -190,9 +227,10 @@ def implied(scale: Scale, prepared: np.ndarray) -> Scale:
 
 
 def of_new_image(extent: Extent, trained: Scale, in_file: bool = False) -> Scale:
-    """Return the scale of one image, in a study and for its model alike. No other image counts.
+    """Return the scale on which one image is read, both in a study and by its model.
 
-    It is the dataset's for that type of number where it fits, or else 0 to 1, 255 or 65535.
+    This is the dataset's scale for that type of number, if the image fits it. Otherwise it is
+    0 to 1, 255 or 65535. The other new images play no part.
     """
     kind, inner = extent.kind, (extent.inner_low, extent.inner_high)
     if trained.kind == "features":
@@ -204,8 +242,9 @@ def of_new_image(extent: Extent, trained: Scale, in_file: bool = False) -> Scale
     if kind == "8-bit":
         return own if own and (own.given or own.holds(*inner)) else EIGHT_BITS
     if kind == "1-bit" or (kind == "float" and unit):
-        dark = own and (own.fractions or extent.step == 1 or own.white < _DARK or in_file)
-        return own if own and dark else UNIT
+        # Values up to 1 are either on a scale of 0 to 1, or a very dark image on the dataset's.
+        is_dark = own and (own.fractions or extent.step == 1 or own.white < _DARK or in_file)
+        return own if own and is_dark else UNIT
     if own:
         # An image can be brighter than any that the scale was decided from.
         if own.given or own.holds(*inner, margin=1 / 2 if ordinary else 1):

@@ -23,7 +23,7 @@ def write(
 ) -> None:
     """Write the file under exactly this name. It appears whole or not at all.
 
-    The header lists the arrays, as a damaged zip directory can hide one with no other sign.
+    The header lists the arrays, because a damaged zip file can lose one without any other sign.
     """
     present = {name: array for name, array in arrays.items() if array is not None}
     members: dict[str, Any] = {
@@ -50,8 +50,7 @@ def read(
     try:
         with file:
             archive = zipfile.ZipFile(file) if file.read(2) == b"PK" else None
-            marked = archive and "format.npy" in archive.namelist()
-            if not (archive and marked and str(_member(archive, "format")) == f"nmf-study {kind}"):
+            if archive is None or _format_of(archive) != f"nmf-study {kind}":
                 raise InputError(f"{path} is not an nmf-study {kind} file")
             if (found := int(_member(archive, "format_version"))) > version:
                 raise InputError(
@@ -67,6 +66,10 @@ def read(
         raise InputError(
             f"the {kind} file {path} is damaged ({error}); copy it or write it again"
         ) from None
+
+
+def _format_of(archive: zipfile.ZipFile) -> str:
+    return str(_member(archive, "format")) if "format.npy" in archive.namelist() else ""
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
