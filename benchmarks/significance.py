@@ -1,103 +1,157 @@
-"""The size and power of the report's tests, and its intervals' coverage, by simulation.
+"""How fair the verdict is, and how often its tests are wrong.
 
-In each world two methods are equally good, or the first is better. A figure is the share of draws
-in which a test finds a difference at 0.05, or in which an interval holds the true rate.
+`verdict` and `significance` judge simulated studies, whose true values are known, with the
+product's own code. `placebo` does the same with real fits. `crossfit` times a large grid's verdict.
 """
 
-from collections.abc import Callable
-from functools import partial
+import time
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import ndtri
 
-from study.results.statistics import friedman, over_seeds, paired, rate_interval
+import study
+from study.results.results import Results
+from study.results.statistics import friedman
+from study.results.verdict import BETTER
+from tests.study.results import simulated
 
 SEEDS = (1, 2, 3, 5, 10)
-IMAGES, TESTED = 375, 150
-RATE, LEAD = 0.7, 0.05
+LEAD = 0.05
+"""How much better a method is, where it really is better."""
 
-Drawn = tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]
-"""For each seed: its test images, and which of them each of the two methods recognised."""
-World = Callable[[np.random.Generator, int, float], Drawn]
+_PLACEBO = '''
+import numpy as np
+from tasks import algorithm, factorize
+
+@algorithm("placebo")
+def placebo(V, r, rng, start: int = 1):
+    """Plain NMF. Its parameter only changes the random start."""
+    seed = np.random.default_rng([rng.integers(2**31), start]).integers(2**31)
+    return factorize(V, "nmf", r=r, seed=int(seed))
+'''
 
 
-def latent(rng: np.random.Generator, seeds: int, lead: float, redrawn: bool, luck: float) -> Drawn:
-    """An image has a difficulty for both methods, one for each, and one for each seed.
+def verdict(data: Path | None, repeats: int) -> dict[str, Any]:
+    """Give each figure by the number of seeds, from 200 simulated studies for each repeat.
 
-    `luck` is the deviation of a method's skill from seed to seed, in units of that difficulty.
+    The bias of the winner's value should be under 0.01, and a placebo should be called better at
+    most 5% of the time. A bias of NaN means that the verdict gives no fair value, and says so.
     """
-    hard = 0.8 * rng.normal(size=IMAGES) + 0.4 * rng.normal(size=(2, IMAGES))
-    skill = ndtri([[RATE + lead], [RATE]]) * (1 + luck**2) ** 0.5
-    drawn: Drawn = [], [], []
-    for _ in range(seeds):
-        images = rng.permutation(IMAGES)[:TESTED] if redrawn else np.arange(TESTED)
-        difficulty = hard[:, images] + 0.2**0.5 * rng.normal(size=(2, TESTED))
-        right = difficulty < skill + luck * rng.normal(size=(2, 1))
-        for part, value in zip(drawn, (images, *right), strict=True):
-            part.append(value)
-    return drawn
-
-
-def neighbours(rng: np.random.Generator, seeds: int, lead: float) -> Drawn:
-    """Two nearest-neighbour classifiers, each on its own features, under redrawn splits."""
-    labels = np.arange(IMAGES) % 5
-    views = [rng.normal(size=(IMAGES, 5)) + gap * np.eye(5)[labels] for gap in (2 + 4 * lead, 2)]
-    distances = [cdist(view, view) for view in views]
-    drawn: Drawn = [], [], []
-    for _ in range(seeds):
-        test, train = np.split(rng.permutation(IMAGES), [TESTED])
-        right = (labels[train][d[test][:, train].argmin(axis=1)] == labels[test] for d in distances)
-        for part, value in zip(drawn, (test, *right), strict=True):
-            part.append(value)
-    return drawn
-
-
-WORLDS: dict[str, World] = {
-    "one test set": partial(latent, redrawn=False, luck=0),
-    "redrawn splits": partial(latent, redrawn=True, luck=0),
-    "one test set, lucky seeds": partial(latent, redrawn=False, luck=0.1),
-    "redrawn splits, lucky seeds": partial(latent, redrawn=True, luck=0.1),
-    "nearest neighbours": neighbours,
-}
-
-
-def simulate(world: str, seeds: int, lead: float, draws: int) -> dict[str, float]:
-    """Return how often each test rejects, and how often the second rate's interval holds `RATE`."""
-    rng, rows = np.random.default_rng(0), []
-    overlap = 0 if world.startswith("one") else TESTED / (IMAGES - TESTED)
-    for _ in range(draws):
-        images, first, second = WORLDS[world](rng, seeds, lead)
-        leads = [a.astype(int) - b for a, b in zip(first, second, strict=True)]
-        student = over_seeds([each.mean() for each in leads], overlap)
-        rate = rate_interval([each.mean() for each in second], TESTED)
-        rows.append([paired(images, leads).p < 0.05, student.p < 0.05, rate.low < RATE < rate.high])
-    return dict(zip(("images", "seeds", "covered"), np.mean(rows, axis=0).tolist(), strict=True))
-
-
-def measure(data: Path | None, repeats: int) -> dict[str, Any]:
-    """Give each figure by the number of seeds, from 1,000 draws for each repeat."""
     found: dict[str, Any] = {}
-    for world in WORLDS:
-        null, real = (
-            {seeds: simulate(world, seeds, lead, 1000 * repeats) for seeds in SEEDS}
-            for lead in (0, LEAD)
-        )
-        found[world] = {
-            f"{what} over {test}": {seeds: row[test] for seeds, row in rows.items()}
-            for test in ("images", "seeds")
-            for what, rows in {"size": null, "power": real}.items()
+    draws = 200 * repeats
+    for name, world in simulated.WORLDS.items():
+        counts = (world.folds,) if world.folds else SEEDS
+        biases = {seeds: simulated.bias(world, seeds, draws) for seeds in counts}
+        untuned = replace(world, values=1)
+        found[name] = {
+            "bias": {seeds: fair for seeds, (fair, _) in biases.items()},
+            "bias of the best setting's own value": {s: own for s, (_, own) in biases.items()},
+            "placebo called better": {s: simulated.called_better(world, s, draws) for s in counts},
+            "one of 8 placebos called better": {
+                seeds: simulated.called_better(untuned, seeds, draws, rows=8) for seeds in counts
+            },
+            "a real gain of 0.1 called better": {
+                seeds: simulated.called_better(world, seeds, draws // 4, gain=0.1)
+                for seeds in counts
+            },
         }
-        if WORLDS[world] is not neighbours:  # Its true rate is not known.
-            found[world]["coverage"] = {seeds: row["covered"] for seeds, row in null.items()}
-    rng = np.random.default_rng(0)
-    for datasets, methods in [(4, 2), (3, 5)]:
-        p = np.array([friedman(rng.random((datasets, methods)))[2:] for _ in range(300 * repeats)])
-        sizes = dict(zip(("χ²", "shuffled"), (p < 0.05).mean(axis=0).tolist(), strict=True))
-        found[f"Friedman's size, {datasets} datasets and {methods} methods"] = sizes
     return found
 
 
-PARTS = {"significance": measure}
+def placebo(data: Path | None, repeats: int) -> dict[str, Any]:
+    """Run a placebo against plain NMF on the digits, and judge many subsets of the seeds."""
+    rng, found = np.random.default_rng(0), {}
+    starts = {"grid": list(range(1, 9)), "search": {"low": 1, "high": 1000}}
+    datasets = {"rate": "digits", "clustering": {"name": "digits", "test_share": 0}}
+    with TemporaryDirectory() as folder:
+        (plugin := Path(folder, "placebo.py")).write_text(_PLACEBO)
+        for measure, dataset in datasets.items():
+            for tuning, start in starts.items():
+                config = {
+                    "name": f"{measure}-{tuning}",
+                    "plugins": [str(plugin)],
+                    "dataset": dataset,
+                    "r": 8,
+                    "seed": list(range(10 * repeats)),
+                    "distances": ["euclidean"],
+                    "grid": [{"algorithm": "nmf"}, {"algorithm": "placebo", "start": start}],
+                    "search": {"trials": 8, "repeats": 1},
+                }
+                results = study.run(config, out=folder, workers=0, quiet=True)
+                found[f"{measure}, {tuning}"] = {
+                    "its lead on all the seeds": float(_placebos_lead(results)["lead"]),
+                    "called better": {
+                        seeds: _called_better(results, seeds, 10 * repeats, rng) for seeds in SEEDS
+                    },
+                }
+    return found
+
+
+def _placebos_lead(results: Results) -> Any:
+    table = results.compare(by="algorithm", against="nmf").set_index(["algorithm", "condition"])
+    return table.loc["placebo", results.judge.focus("digits")]
+
+
+def _called_better(results: Results, seeds: int, among: int, rng: np.random.Generator) -> float:
+    outcomes = []
+    for _ in range(100):
+        kept = set(rng.choice(among, seeds, replace=False).tolist())
+        records = {id: each for id, each in results.records.items() if each.axes["seed"] in kept}
+        part = Results(results.store, results.launch, records, results.plugins)
+        outcomes.append(_placebos_lead(part)["outcome"] == BETTER)
+    return float(np.mean(outcomes))
+
+
+def crossfit(data: Path | None, repeats: int) -> dict[str, Any]:
+    """Time the verdict and the table of a stored grid of 3,000 trials, beside loading it."""
+    config = {
+        "dataset": "digits",
+        "algorithm": "pca",
+        "r": list(range(1, 61)),
+        "seed": list(range(50)),
+    }
+    seconds = []
+    with TemporaryDirectory() as folder:
+        study.run(config | {"name": "large"}, out=folder, quiet=True)
+        for _ in range(repeats):
+            marks = [time.perf_counter()]
+            results = study.load(out=folder)
+            marks.append(time.perf_counter())
+            for step in (results.verdict, results.compare):
+                step()
+                marks.append(time.perf_counter())
+            seconds.append(np.diff(marks))
+    steps = "load (s)", "then the verdict (s)", "then the table (s)"
+    return dict(zip(steps, np.median(seconds, axis=0).tolist(), strict=True))
+
+
+def significance(data: Path | None, repeats: int) -> dict[str, Any]:
+    """Give each test's size and power, and how often a rate's interval holds the true rate.
+
+    In each world two methods are equally good, or the first is better by `LEAD`. A figure is a
+    share of 1,000 draws for each repeat.
+    """
+    found: dict[str, Any] = {}
+    for pair in simulated.PAIRS:
+        equal, unequal = (
+            {seeds: simulated.rejections(pair, seeds, lead, 1000 * repeats) for seeds in SEEDS}
+            for lead in (0, LEAD)
+        )
+        found[pair] = {
+            f"{what} over {test}": {seeds: row[test] for seeds, row in rows.items()}
+            for test in ("images", "seeds")
+            for what, rows in {"size": equal, "power": unequal}.items()
+        }
+        if pair != "nearest neighbours":  # Its true rate is not known.
+            found[pair]["coverage"] = {seeds: row["covered"] for seeds, row in equal.items()}
+    rng = np.random.default_rng(0)
+    for datasets, methods in [(4, 2), (3, 5)]:
+        p = np.array([friedman(rng.random((datasets, methods)))[1] for _ in range(300 * repeats)])
+        found[f"Friedman's size, {datasets} datasets, {methods} methods"] = float(np.mean(p < 0.05))
+    return found
+
+
+PARTS = {"verdict": verdict, "placebo": placebo, "crossfit": crossfit, "significance": significance}

@@ -6,6 +6,7 @@ it. `python -m benchmarks significance` simulates how often each test is wrong.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
@@ -16,12 +17,12 @@ from scipy.special import betainc, ndtri, stdtr, stdtrit
 Z = float(ndtri(0.975))
 """A normal value lies within this many standard deviations of its mean 95% of the time."""
 
-LUCK_OF_A_START = 0.005
+LUCK_OF_A_START = 0.006
 """What one method's random start adds to the `luck` of `paired`.
 
 A good start wins many test images at once, so the images on which two fits disagree are not quite
 independent. Between two starts of one NMF, on ORL, USPS and digits, we measured a correlation of up
-to about 0.01 wherever the fits disagree on a tenth of the images. Half of it is each start's.
+to 0.012 wherever the fits disagree on a tenth of the images. Half of it is each start's.
 """
 
 _SHUFFLES = 9999
@@ -67,7 +68,9 @@ def independent_images(units: np.ndarray, right: np.ndarray) -> float:
     return len(right) / max(1.0, design_effect)
 
 
-def paired(units: Sequence[np.ndarray], leads: Sequence[np.ndarray], luck: float = 0) -> Estimate:
+def paired(
+    units: Sequence[np.ndarray], leads: Sequence[np.ndarray], luck: float = 0, inflation: float = 1
+) -> Estimate:
     """Compare two recognisers image by image.
 
     The test is McNemar's, with the leads summed over each unit and over the seeds that tested it.
@@ -82,18 +85,23 @@ def paired(units: Sequence[np.ndarray], leads: Sequence[np.ndarray], luck: float
         For each of those, 1 if only the first method recognised it, −1 if only the second did.
     luck
         The correlation between the leads of one seed that comes from the fits' random starts.
+    inflation
+        What the variance is multiplied by, for any other reason.
     """
-    pooled = _mcnemar(units, leads, luck)
+    test = partial(_mcnemar, luck=luck, inflation=inflation)
+    pooled = test(units, leads)
     by_seed = [float(np.mean(lead)) for lead in leads]
     if min(by_seed) < 0 < max(by_seed):
         seeds = over_seeds(by_seed)
         low, high = max(-1, min(pooled.low, seeds.low)), min(1, max(pooled.high, seeds.high))
         return Estimate(pooled.value, low, high, max(pooled.p, seeds.p))
-    alone = (_mcnemar([unit], [lead], luck) for unit, lead in zip(units, leads, strict=True))
+    alone = (test([unit], [lead]) for unit, lead in zip(units, leads, strict=True))
     return pooled._replace(p=min(pooled.p, max(each.p for each in alone)))
 
 
-def _mcnemar(units: Sequence[np.ndarray], leads: Sequence[np.ndarray], luck: float) -> Estimate:
+def _mcnemar(
+    units: Sequence[np.ndarray], leads: Sequence[np.ndarray], luck: float, inflation: float
+) -> Estimate:
     """Return the mean lead with Agresti and Min's (2005) interval, and McNemar's exact p-value.
 
     Both count the images that each method alone recognised. Where those are not independent, the
@@ -110,7 +118,7 @@ def _mcnemar(units: Sequence[np.ndarray], leads: Sequence[np.ndarray], luck: flo
     disagreements = np.array([np.count_nonzero(lead) for lead in leads], float)
     variance += luck * (disagreements * (disagreements - 1)).sum()
 
-    share = sizes.sum() / variance
+    share = sizes.sum() / (inflation * variance)
     won, lost = share * sums[sums > 0].sum(), -share * sums[sums < 0].sum()
     n = share * len(every_lead)
     value, centre = float(np.mean(every_lead)), (won - lost) / (n + 2)

@@ -76,7 +76,7 @@ class Lead:
         return tuple(found)
 
     def explain(self) -> str:
-        """Say in one sentence which method is ahead, and whether the lead is real.
+        """Say which method is ahead, whether the lead is real, and if a step did nothing.
 
         Returns
         -------
@@ -88,6 +88,10 @@ class Lead:
         >>> lead.second.method in lead.explain()
         True
         """
+        declined = dict.fromkeys([*self.first.declined, *self.second.declined])
+        return " ".join([self._sentence(), *(names.DECLINED[step] for step in declined)])
+
+    def _sentence(self) -> str:
         first, second, gap = self.first.method, self.second.method, f"{abs(self.value):.3f}"
         if not self.seeds:
             return f"{first} and {second} share no seed, so they can't be compared."
@@ -168,10 +172,9 @@ def lead(first: Ranked, second: Ranked) -> Lead:
     elif first.measure == names.RATE:
         found = _by_image(first, second, seeds)
     else:
-        # A choice that is made on the other seeds ties their values together, which can double
-        # the variance of their mean.
-        tied = max(first.among, second.among) > 1
-        found = statistics.over_seeds(gaps, first.overlap + tied / len(seeds))
+        # Student's test needs twice that allowance, as the seeds' own spread shrinks with it.
+        extra = 2 * (_inflation(first, second) - 1) / len(seeds)
+        found = statistics.over_seeds(gaps, first.overlap + extra)
     if len(seeds) == len(ours) == len(theirs):  # Folds are pooled, which a mean of them is not.
         found = found.moved_to(names.merit(first.measure, first.value - second.value) + 0.0)
     return Lead(first, second, *found, seeds=len(seeds))
@@ -247,7 +250,17 @@ def _by_image(first: Ranked, second: Ranked, seeds: Sequence[int]) -> Estimate:
         # square of the largest of m normal draws grows as the logarithm of m.
         luck *= 1 + math.log(ahead.among)
     luck += _starts_at_random(behind)
-    return statistics.paired(units, leads, luck * statistics.LUCK_OF_A_START)
+    luck *= statistics.LUCK_OF_A_START
+    return statistics.paired(units, leads, luck, _inflation(first, second))
+
+
+def _inflation(first: Ranked, second: Ranked) -> float:
+    """Return how much cross-fitting can raise the variance of a lead.
+
+    Each fold helps to choose the setting of every other fold, so their results rise and fall
+    together. That can double the variance of a tuned row, which is half of the lead's.
+    """
+    return 1 + (first.among > 1) / 2 + (second.among > 1) / 2
 
 
 def _starts_at_random(row: Ranked) -> bool:

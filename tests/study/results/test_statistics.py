@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks import significance
 from study.results.statistics import (
     friedman,
     holm,
+    independent_images,
     over_images,
     over_seeds,
     paired,
+    ranks,
     rate_interval,
 )
+from tests.study.results.simulated import rejections
 
 
 @pytest.mark.parametrize(("right", "images"), [(0, 151), (1, 3), (66, 151), (809, 809)])
@@ -57,6 +59,19 @@ def test_seeds_that_agree_are_never_weaker_than_the_weakest(pool):
     assert paired(images[:2], [leads(44, 1), leads(32, 7)]).p < 1e-5
 
 
+def test_a_group_of_copies_counts_as_one_image():
+    alone, units = paired([np.arange(151)], [leads(12, 3)]), np.arange(151).repeat(7)
+    assert paired([units], [leads(12, 3).repeat(7)]) == pytest.approx(alone)
+    right = np.arange(151) % 3 > 0
+    assert independent_images(units, right.repeat(7)) == pytest.approx(151)
+    assert independent_images(np.arange(151), right) == pytest.approx(151)
+
+
+def test_luck_shrinks_the_counts_by_the_design_effect():
+    found = paired([np.arange(151)], [leads(36, 15)], luck=2 / 50)  # 1 + 50 luck is 3.
+    assert found.p == pytest.approx(stats.binomtest(12, 17).pvalue)
+
+
 def test_seeds_that_disagree_show_nothing():
     assert paired([np.arange(151)] * 2, [leads(60, 0), leads(0, 10)[::-1]]).p > 0.05
 
@@ -65,24 +80,24 @@ def test_seeds_that_disagree_show_nothing():
     ("world", "gain"), [("one test set", 0.1), ("redrawn splits", 0.1), ("nearest neighbours", 0)]
 )
 def test_the_test_keeps_its_level_and_gains_power_from_seeds(world, gain):
-    assert all(significance.simulate(world, k, 0, 200)["images"] < 0.085 for k in (1, 2, 3, 5, 10))
-    one, three = (significance.simulate(world, k, 0.08, 200)["images"] for k in (1, 3))
+    assert all(rejections(world, k, 0, 200)["images"] < 0.085 for k in (1, 2, 3, 5, 10))
+    one, three = (rejections(world, k, 0.08, 200)["images"] for k in (1, 3))
     assert three > one + gain
 
 
 @pytest.mark.parametrize("world", ["one test set", "redrawn splits, lucky seeds"])
 def test_a_rates_interval_covers_it(world):
-    assert significance.simulate(world, 3, 0, 200)["covered"] > 0.93
+    assert rejections(world, 3, 0, 200)["covered"] > 0.93
 
 
 def test_friedmans_test_matches_scipy_and_the_exact_count():
     merits = np.random.default_rng(0).integers(6, size=(30, 4)) + np.arange(4) / 2
-    ranks, chi2, usual, shuffled = friedman(merits)
-    assert (chi2, usual) == pytest.approx(tuple(stats.friedmanchisquare(*merits.T)))
-    assert ranks == pytest.approx(stats.rankdata(-merits, axis=1).mean(axis=0))
-    assert shuffled == pytest.approx(usual, abs=0.01)
-    assert friedman(np.tile([2.0, 1], (4, 1)))[3] == pytest.approx(2 / 2**4, abs=0.01)
-    assert friedman(np.ones((3, 3)))[1:] == (0, 1, 1)
+    (chi2, shuffled), expected = friedman(merits), stats.friedmanchisquare(*merits.T)
+    assert chi2 == pytest.approx(expected.statistic)
+    assert ranks(merits) == pytest.approx(stats.rankdata(-merits, axis=1))
+    assert shuffled == pytest.approx(expected.pvalue, abs=0.01)
+    assert friedman(np.tile([2.0, 1], (4, 1)))[1] == pytest.approx(2 / 2**4, abs=0.01)
+    assert friedman(np.ones((3, 3))) == (0, 1)
 
 
 def test_means_over_seeds_and_images_match_scipy():
