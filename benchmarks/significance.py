@@ -22,16 +22,26 @@ SEEDS = (1, 2, 3, 5, 10)
 LEAD = 0.05
 """How much better a method is, where it really is better."""
 
-_PLACEBO = '''
+_PLACEBO = """
 import numpy as np
-from tasks import algorithm, factorize
+from tasks import Fit, Number, algorithm
 
-@algorithm("placebo")
-def placebo(V, r, rng, start: int = 1):
-    """Plain NMF. Its parameter only changes the random start."""
-    seed = np.random.default_rng([rng.integers(2**31), start]).integers(2**31)
-    return factorize(V, "nmf", r=r, seed=int(seed))
-'''
+def updates(V, r, rng):
+    W, H = rng.random((len(V), r)), rng.random((r, V.shape[1]))
+    for _ in range(40):
+        H *= (W.T @ V) / (W.T @ W @ H + 1e-9)
+        W *= (V @ H.T) / (W @ (H @ H.T) + 1e-9)
+    return Fit(W, H)
+
+@algorithm("plain")
+def plain(V, r, rng):
+    return updates(V, r, rng)
+
+@algorithm("placebo", start=Number(1, 1000, default=1, integer=True))
+def placebo(V, r, rng, start):
+    return updates(V, r, np.random.default_rng([rng.integers(2**31), start]))
+"""
+"""A plugin whose NMF stops early, so that its random start matters more than ours does."""
 
 
 def verdict(data: Path | None, repeats: int) -> dict[str, Any]:
@@ -77,7 +87,7 @@ def placebo(data: Path | None, repeats: int) -> dict[str, Any]:
                     "r": 8,
                     "seed": list(range(10 * repeats)),
                     "distances": ["euclidean"],
-                    "grid": [{"algorithm": "nmf"}, {"algorithm": "placebo", "start": start}],
+                    "grid": [{"algorithm": "plain"}, {"algorithm": "placebo", "start": start}],
                     "search": {"trials": 8, "repeats": 1},
                 }
                 results = study.run(config, out=folder, workers=0, quiet=True)
@@ -91,7 +101,7 @@ def placebo(data: Path | None, repeats: int) -> dict[str, Any]:
 
 
 def _placebos_lead(results: Results) -> Any:
-    table = results.compare(by="algorithm", against="nmf").set_index(["algorithm", "condition"])
+    table = results.compare(by="algorithm", against="plain").set_index(["algorithm", "condition"])
     return table.loc["placebo", results.judge.focus("digits")]
 
 

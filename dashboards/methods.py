@@ -3,44 +3,35 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dashboards.entries import Entry, comparisons_of, entries_of
 from dashboards.escaping import file_stem
 from dashboards.page import Section
-from dashboards.problems import DAMAGE, Problem, describe, notes, occlusion, title
+from dashboards.problems import Problem, notes, title
 from dashboards.tables import Table, text
+from dashboards.times import times
 from study.results import statistics
-from study.results.comparing import Cell, Comparison, Row, word
+from study.results.comparing import Comparison, word
 from study.results.ranked import DISTANCE, Ranked, listed
 from study.results.results import Results
 from study.results.verdict import BETTER, LEVEL, TIE, WORSE, describe_test, lead, p_words
 from tasks import names
-from tasks.methods import catalogue
 
 _MAX_UNFOLDED = 40  # rows
 _MARKS = {BETTER: "↑", WORSE: "↓"}
 _PART, _COUNTS = "part", "W/T/L"
 
 
-class Entry(NamedTuple):
-    """A cell of a study's comparison, with the titles under which the table shows it."""
-
-    results: Results
-    cell: Cell
-    method: str
-    problem: str
-    condition: str
-
-
 def methods(problems: Sequence[Problem]) -> Section:
     """Return the one table of methods, and the table of times. Several studies may share them."""
     section = Section("Methods")
     studies = list(dict.fromkeys(problem.results for problem in problems))
-    comparisons = [(results, each) for results in studies for each in _comparisons(results)]
-    if not (entries := _entries(comparisons, several=len(studies) > 1)):
+    comparisons = [(results, each) for results in studies for each in comparisons_of(results)]
+    if not (entries := entries_of(comparisons, several=len(studies) > 1)):
         return section
     datasets = {entry.cell.column.dataset for entry in entries}
     suffix = f"-{file_stem(min(datasets))}" if len(datasets) == 1 else ""
@@ -53,7 +44,7 @@ def methods(problems: Sequence[Problem]) -> Section:
             f"compare.against is {own.against!r}, and no finished row has that name. The rows "
             f"are: {'; '.join(row.name for row in own.rows)}."
         )
-    section.items.append(_times(f"times{suffix}", entries))
+    section.items.append(times(f"times{suffix}", entries))
     return section
 
 
@@ -84,89 +75,6 @@ def matrix(
     return Table(
         name, heading, caption, shown, folded=folded, labels=labels.shape[1], bold=bold, data=data
     )
-
-
-def _comparisons(results: Results) -> list[Comparison]:
-    """Return the comparison that the config asks for, in each measure, the objective's first."""
-    wanted = results.launch.compare
-    return [
-        Comparison(results.judge, measure, wanted.by, wanted.against, wanted.names)
-        for measure in dict.fromkeys([results.objective.measure, *results.measures])
-    ]
-
-
-def _entries(comparisons: Sequence[tuple[Results, Comparison]], *, several: bool) -> list[Entry]:
-    """Give each cell its titles. Studies share a title only for the same images, changed alike."""
-    cells = [(results, cell) for results, found in comparisons for cell in found.cells()]
-    one_dataset = len({cell.column.dataset for _, cell in cells}) == 1
-    problems, conditions = {}, {}
-    for results, cell in cells:
-        (dataset, axes), name = cell.column, cell.ranked.condition
-        if (results, cell.column) not in problems:
-            words = [value if axis == DAMAGE else describe(axis, value) for axis, value in axes]
-            if not (one_dataset and axes):
-                words.insert(0, results.launch.compare.names.get(dataset, dataset))
-            others = {axis: value for axis, value in axes if axis != DAMAGE}
-            damage = _painting(results, dict(axes).get(DAMAGE, names.CLEAN))
-            meaning = results.datasets[dataset].digest, damage, *others.items()
-            problems[results, cell.column] = ", ".join(words), meaning
-        if (results, name) not in conditions:
-            condition = results.conditions[name]
-            painting = _painting(results, condition.occlusion)
-            conditions[results, name] = name, (condition.set, name == names.TRAIN, painting)
-    problem_titles, condition_titles = _titles(problems), _titles(conditions)
-    return [
-        Entry(
-            results,
-            cell,
-            method=f"{results.name}: " * several + _label(cell.row),
-            problem=problem_titles[results, cell.column],
-            condition=condition_titles[results, cell.ranked.condition],
-        )
-        for results, cell in cells
-    ]
-
-
-def _titles(things: Mapping[tuple[Results, Any], tuple[str, Hashable]]) -> dict[tuple, str]:
-    """Title the things of several studies, given each one's own name and what it means.
-
-    Things of one meaning take the first one's name. Where a name has two meanings, its study's
-    name is added. One study's things always stay apart.
-    """
-    seen, keys, firsts = Counter[Hashable](), {}, {}
-    for (results, thing), (name, meaning) in things.items():
-        seen[results, meaning] += 1
-        keys[results, thing] = key = meaning, seen[results, meaning]
-        firsts.setdefault(key, (name, results.name))
-    counts = Counter(name for name, _ in firsts.values())
-    titles = {
-        key: f"{name} ({study})" if counts[name] > 1 else name
-        for key, (name, study) in firsts.items()
-    }
-    return {thing: titles[key] for thing, key in keys.items()}
-
-
-def _painting(results: Results, name: str) -> Hashable:
-    """Return what is equal for occlusions that change the same pixels, whatever their names."""
-    if (found := occlusion(results, name)) is None:
-        return None
-    own = results.launch.own
-    built_in = {key for key in catalogue.occlusions() if f"occlusion {key}" not in own}
-    if all(change.name in built_in for change in found.changes):
-        return found.changes
-    return found.changes, results.plugins or results.name
-
-
-def _label(row: Row) -> str:
-    declined = dict.fromkeys(step for ranked in row.ranked.values() for step in ranked.declined)
-    remarks = {
-        "control": row.first.control,
-        "no factorization": not row.first.reads_fit,
-        "sees labels": any(setting.supervised for setting in row.settings),
-        **{f"{step} had no effect": True for step in declined},
-    }
-    said = [remark for remark, applies in remarks.items() if applies]
-    return f"{row.name} ({', '.join(said)})" if said else row.name
 
 
 def _lay_out(entries: Sequence[Entry]) -> tuple[dict[str, dict[str, dict[str, Entry]]], bool]:
@@ -204,8 +112,8 @@ def _methods(
 ) -> Table:
     """Return the table of methods. It marks the tests only within one study, its `own`."""
     parts, by_problem = _lay_out(entries)
-    columns = list(dict.fromkeys(_columns(rows.values()) for rows in parts.values()))
-    titles = list(dict.fromkeys(column for each in columns for column in each))
+    every_row = (row for rows in parts.values() for row in rows.values())
+    titles = _in_order([column for row in every_row for column in row], entries)
     shown: list[dict[Hashable, Any]] = []
     data: list[dict[str, Any]] = []
     bold, remarks = [], []
@@ -246,12 +154,15 @@ def _methods(
         bold=[(row, keys.index((column,))) for row, column in bold],
         data=pd.DataFrame(data).dropna(axis=1, how="all"),
         heading=[_PART],
-        remarks=[*remarks, *_remarks(entries, own)],
+        remarks=[*remarks, *_remarks(entries)],
     )
 
 
-def _columns(rows: Iterable[Mapping[str, Entry]]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(column for row in rows for column in row))
+def _in_order(titles: Iterable[str], entries: Sequence[Entry]) -> list[str]:
+    """Put the titles of problems in the config's order, which the best row may not have all of."""
+    problems = list(dict.fromkeys(entry.problem for entry in entries))
+    found = list(dict.fromkeys(titles))
+    return sorted(found, key=problems.index) if set(found) == set(problems) else found
 
 
 def _first(row: Mapping[str, Entry]) -> Entry:
@@ -321,8 +232,8 @@ def _caption(
     """Say what the table holds. The caption goes with the LaTeX, so it must be enough by itself."""
     results = [entry.cell.ranked for entry in entries]
     measures = listed(list(dict.fromkeys(title(each.measure) for each in results)))
-    datasets = (e.results.launch.compare.names.get(d := e.cell.column.dataset, d) for e in entries)
-    lines = [f"The {measures} on {listed(list(dict.fromkeys(datasets)))}."]
+    datasets = listed(list(dict.fromkeys(entry.dataset for entry in entries)))
+    lines = [f"The {measures} on {datasets}."]
 
     fewest, most = (limit(len(each.values) for each in results) for limit in (min, max))
     count = str(most) if fewest == most else f"{fewest} to {most}"
@@ -337,7 +248,10 @@ def _caption(
 
     tuned = [entry.cell.row.ranked[entry.cell.column] for entry in entries if entry.cell.row.tuned]
     if rules := dict.fromkeys(_rule(each) for each in tuned if each.fair):
-        lines.append(f"Tuning went by {' or '.join(rules)}, never on what it is scored on.")
+        lines.append(
+            f"Tuned axes were chosen by {' or '.join(rules)}, on other images or seeds than those "
+            "that are scored."
+        )
     tests = [e.cell for e in entries if own and e.cell.lead and not np.isnan(e.cell.lead.p)]
     if references := list(dict.fromkeys(cell.against.name for cell in tests if cell.against)):
         than = references[0]
@@ -355,16 +269,20 @@ def _rule(ranked: Ranked) -> str:
     return f"the {title(ranked.measure)}{condition}"
 
 
-def _remarks(entries: Sequence[Entry], own: Comparison | None) -> list[str]:
+def _remarks(entries: Sequence[Entry]) -> list[str]:
     """Return what goes under the table: the fixed axes, and what its marks and labels mean."""
-    lines = []
-    if own and (common := own.common):
+    lines, common = [], dict[Results, dict[str, Any]]()
+    for entry in entries:
+        common.setdefault(entry.results, entry.common)
+    for study, axes in common.items():
         words = [
-            f"distance={value}" if axis == DISTANCE else word(axis, value)
-            for axis, value in common.items()
+            f"{axis}={value}" if axis == DISTANCE else word(axis, value)
+            for axis, value in axes.items()
             if value not in (names.CLUSTERS, names.FIT)
         ]
-        lines += [f"Wherever they apply: {', '.join(words)}."] * bool(words)
+        where = f" in {study.name}" if len(common) > 1 else ""
+        if words:
+            lines.append(f"Fixed wherever they apply{where}: {', '.join(words)}.")
     results = [entry.cell.ranked for entry in entries]
     lines += dict.fromkeys(f"† {each.unfair}" for each in results if not each.fair)
     lines += dict.fromkeys(names.DECLINED[step] for each in results for step in each.declined)
@@ -407,68 +325,3 @@ def _winners(entries: Sequence[Entry], problems: Sequence[Problem]) -> list[Tabl
         heading=["dataset", "condition"],
     )
     return [table] if rows else []
-
-
-def _times(name: str, entries: Sequence[Entry]) -> Table:
-    """Tabulate the time of each row's best setting, in each problem."""
-    firsts: dict[tuple[str, str], Entry] = {}
-    for entry in entries:
-        firsts.setdefault((entry.method, entry.problem), entry)
-    fit, recognition = "fit (s)", "recognition (ms an image)"
-    by_problem = len({problem for _, problem in firsts}) > 1
-    found: dict[tuple[str, str], dict[str, float]] = {}
-    for what, timer in {fit: _fit_seconds, recognition: _recognition_milliseconds}.items():
-        for (method, problem), entry in firsts.items():
-            if times := timer(entry):
-                part, column = (what, problem) if by_problem else ("", what)
-                found.setdefault((part, method), {})[column] = fmean(times)
-    labels = pd.DataFrame(list(found), columns=[_PART, "method"])
-    values = pd.DataFrame(list(found.values()))
-    caption = (
-        "The time of each row's best setting, as the mean over its seeds. Trials may have shared "
-        "the machine, so read these as rough. A time that a trial reused from another is left out."
-    )
-    return Table(
-        name,
-        "Times",
-        caption,
-        pd.concat([labels, values.map(_three_figures)], axis=1),
-        folded=True,
-        labels=2,
-        data=pd.concat([labels, values], axis=1),
-        heading=[_PART],
-    )
-
-
-def _three_figures(value: float) -> str:
-    return "" if np.isnan(value) else np.format_float_positional(float(f"{value:.3g}"), trim="-")
-
-
-def _fit_seconds(entry: Entry) -> list[float]:
-    ranked = entry.cell.ranked
-    metrics = (record.metrics for record in ranked.records if ranked.reads_fit)
-    return [own["fit_seconds"] for own in metrics if "fit_seconds" in own]
-
-
-def _recognition_milliseconds(entry: Entry) -> list[float]:
-    ranked, launch = entry.cell.ranked, entry.results.launch
-    if not ranked.answers:
-        return []
-    records: Iterable = ranked.records
-    if not ranked.reads_fit:  # Only one of the trials that it ran beside has computed it.
-        records = (
-            record
-            for record in entry.results.records.values()
-            if record.axes["dataset"] == ranked.dataset
-            and launch.ignores_fit(record.axes, ranked.distance)
-            and ranked.chosen.items() <= record.axes.items()
-        )
-    # The facts count the first seed's images of all the classes, so scale them to this row's.
-    sizes = {name: size for name, size in ranked.facts.test.items() if name != names.TRAIN}
-    tested = fmean(len(answers.truth) for answers in ranked.answers.values())
-    images = sum(sizes.values()) * tested / sizes[ranked.condition]
-    name = f"recognition_seconds/{ranked.distance}"
-    timed = (
-        record for record in records if name in record.metrics and record.stage != names.SEARCH
-    )
-    return [1000 * record.metrics[name] / images for record in timed]

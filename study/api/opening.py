@@ -24,12 +24,31 @@ def load(
     launch: str | None = None,
     trust_plugins: bool = False,
 ) -> Results:
-    """Return the results of a study, finished or not. By default, of the one launched last.
+    """Return the results of a stored study, whether it has finished or not.
 
-    Args:
-        tracking_uri: By default, the store that the last launch from `out` used.
-        launch: One of the study's `launches`. By default, the last one from `out`.
-        trust_plugins: Whether its stored plugins may run although you did not launch them.
+    Parameters
+    ----------
+    name : str, optional
+        The study's name. By default, that of the study that was launched last.
+    out : str or Path
+        The folder that the study was launched into.
+    tracking_uri : str, optional
+        The MLflow store. By default, the one that the study's last launch from `out` used.
+    launch : str, optional
+        One of the study's `launches`. By default, the last one from `out`.
+    trust_plugins : bool
+        Whether the study's stored plugins may run although you did not launch them.
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> import study
+    >>> out = results.store.connection.out  # usually "runs", the default
+    >>> study.load("mine", out=out)
+    <Results of mine, launch ...: 7 of 7 trials, 0 failed>
     """
     with opened(name, Path(out).expanduser(), tracking_uri) as store:
         store.vouched, plan = trust_plugins, store.launch(launch)
@@ -39,7 +58,28 @@ def load(
 def launches(
     name: str | None = None, *, out: str | Path = "runs", tracking_uri: str | None = None
 ) -> pd.DataFrame:
-    """Return a row for each plan that was launched under a name, the latest first."""
+    """List a study's launches, the latest first.
+
+    Each time that a study is run with a changed config, its results are kept as a separate launch.
+
+    Parameters
+    ----------
+    name, out, tracking_uri
+        As for `load`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each launch. Its column `launch` has the name to give to `load`.
+
+    Examples
+    --------
+    >>> import study
+    >>> out = results.store.connection.out  # usually "runs", the default
+    >>> study.launches("mine", out=out)[["trials", "missing", "datasets"]]
+       trials  missing datasets
+    0       7        0   digits
+    """
     rows = []
     with opened(name, Path(out).expanduser(), tracking_uri) as store:
         records = store.records()
@@ -75,6 +115,7 @@ def opened(name: str | None, out: Path, uri: str | None) -> Iterator[Store]:
 
 
 def _store_of(mark: addresses.Bookmark | None, inherited: str | None) -> str | None:
+    """Return the store that a launch noted. The environment's address has the password for it."""
     if mark is None or (inherited and addresses.without_password(inherited) == mark.store):
         return inherited
     if mark.store and addresses.MASK in mark.store:

@@ -30,10 +30,15 @@ def test_csv_guards_cells_and_headers_and_keeps_numbers(tmp_path):
 
 def test_file_stems_are_safe_and_differ_even_where_case_is_ignored():
     names = ["orl", "ORL", "../x", "x", "顔", "脸", "a b", "a-b", "a/b", "x" * 300, "x" * 301]
-    stems = [file_stem(name) for name in names]
+    stems = [file_stem(name, names) for name in names]
     assert stems[0] == "orl"
     assert len(set(stems)) == len(names)
     assert all(re.fullmatch(r"[a-z0-9_-]{1,50}", stem) for stem in stems)
+
+
+def test_a_file_stem_has_no_hash_unless_two_would_clash():
+    names = ["COIL20", "Yale B", "顔"]
+    assert [file_stem(name, names) for name in names] == ["coil20", "yale-b", "unnamed"]
 
 
 def test_only_a_csv_file_that_needs_it_has_excels_byte_order_mark():

@@ -1,0 +1,77 @@
+"""The table of the time that each method takes to fit, and to recognise an image."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+
+from dashboards.entries import Entry
+from dashboards.tables import Table
+from study.tracking.records import Record
+from tasks import names
+
+
+def times(name: str, entries: Sequence[Entry]) -> Table:
+    """Tabulate the time of each row's best setting, in each problem."""
+    firsts: dict[tuple[str, str], Entry] = {}
+    for entry in entries:
+        firsts.setdefault((entry.method, entry.problem), entry)
+    fit, recognition = "fit (s)", "recognition (ms an image)"
+    by_problem = len({problem for _, problem in firsts}) > 1
+    found: dict[tuple[str, str], dict[str, float]] = {}
+    for what, timer in {fit: _fit_seconds, recognition: _recognition_milliseconds}.items():
+        for (method, problem), entry in firsts.items():
+            if measured := timer(entry):
+                part, column = (what, problem) if by_problem else ("", what)
+                found.setdefault((part, method), {})[column] = fmean(measured)
+    labels = pd.DataFrame(list(found), columns=["part", "method"])
+    values = pd.DataFrame(list(found.values()))
+    caption = (
+        "The time of each row's best setting, as the mean over its seeds. Trials may have shared "
+        "the machine, so read these as rough. A time that a trial reused from another is left out."
+    )
+    return Table(
+        name,
+        "Times",
+        caption,
+        pd.concat([labels, values.map(_three_figures)], axis=1),
+        folded=True,
+        labels=2,
+        data=pd.concat([labels, values], axis=1),
+        heading=["part"],
+    )
+
+
+def _three_figures(value: float) -> str:
+    return "" if np.isnan(value) else np.format_float_positional(float(f"{value:.3g}"), trim="-")
+
+
+def _fit_seconds(entry: Entry) -> list[float]:
+    ranked = entry.cell.ranked
+    metrics = (record.metrics for record in ranked.records if ranked.reads_fit)
+    return [own["fit_seconds"] for own in metrics if "fit_seconds" in own]
+
+
+def _recognition_milliseconds(entry: Entry) -> list[float]:
+    ranked, launch = entry.cell.ranked, entry.results.launch
+    if not ranked.answers:
+        return []
+    records: Iterable[Record] = ranked.records
+    if not ranked.reads_fit:  # Only one of the trials that it ran beside has computed it.
+        records = (
+            record
+            for record in entry.results.records.values()
+            if record.axes["dataset"] == ranked.dataset
+            and launch.ignores_fit(record.axes, ranked.distance)
+            and ranked.chosen.items() <= record.axes.items()
+        )
+    # The facts count the first seed's images of all the classes, so scale them to this row's.
+    sizes = {name: size for name, size in ranked.facts.test.items() if name != names.TRAIN}
+    tested = fmean(len(answers.truth) for answers in ranked.answers.values())
+    images = sum(sizes.values()) * tested / sizes[ranked.condition]
+    name = f"recognition_seconds/{ranked.distance}"
+    timed = (
+        record for record in records if name in record.metrics and record.stage != names.SEARCH
+    )
+    return [1000 * record.metrics[name] / images for record in timed]
