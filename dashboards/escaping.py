@@ -64,8 +64,17 @@ def latex(text: str, room: float) -> str:
 @lru_cache(4096)
 def printed_length(text: str) -> float:
     """Return about how many digits wide pdfLaTeX prints `text`."""
-    spelled = sum(_latex_character(char).startswith(r"{\ifdefined") for char in text)
-    return len(text) + 9 * spelled + sum(0.5 * char.isupper() + (char in "mwMW@%") for char in text)
+    return sum(map(_printed_width, text))
+
+
+def _printed_width(char: str) -> float:
+    if _latex_character(char).startswith(r"{\ifdefined"):
+        return 10  # It is printed as its code point.
+    if char in "mwMW@%":
+        return 2.5 if char.isupper() else 2
+    if char.isupper() or char in "±−=+<>":
+        return 1.5
+    return 0.6 if char in " .,:il" else 1
 
 
 @cache

@@ -19,7 +19,7 @@ _FORMATS = {"lead": "+.3f", "p": ".2g"}
 _SMALLEST_P = 0.001  # that is spelled out; the CSV file has the number
 
 # Widths are in digits of LaTeX's \footnotesize text.
-_LINE = 100  # 6.5 inches
+_LINE = 108  # 6.5 inches hold 110
 _PADDING = 1.5  # between two columns
 _LABELS = 40  # what a matrix keeps for its labels, at most, before they are broken
 _WORD = 13  # a longer word in a heading may be broken
@@ -172,7 +172,14 @@ def _safe(value: object) -> object:
 
 
 def _tabulars(columns: list[Column], headings: list[str]) -> list[str]:
-    widths, kinds = _widths(columns), ["r" if column.is_number else "l" for column in columns]
+    """Return the lines of a `tabular`, or of several if the rows fill more than a page."""
+    is_stacked = any(column.is_number and "\n" in "".join(column.texts) for column in columns)
+    tight = is_stacked and _width(columns) <= _LINE
+    # With short headings on two lines as well, such a table needs no fixed widths.
+    words = [column.name.split() for column in columns]
+    tight = tight and all(len(own) <= 2 and max(map(printed_length, own)) <= _WORD for own in words)
+    widths = [] if tight else _widths(columns)
+    kinds = ["r" if column.is_number else "l" for column in columns]
     sides = [""] * len(columns)
     if widths:
         kinds = [rf"p{{{width / _LINE:.3f}\linewidth}}" for width in widths]
@@ -189,8 +196,9 @@ def _tabulars(columns: list[Column], headings: list[str]) -> list[str]:
     def height(texts: list[str]) -> int:
         return max(ceil(1.1 * printed_length(t) / w) for t, w in zip(texts, widths, strict=True))
 
-    header = row(names := [column.name for column in columns])
-    start = [rf"\noindent\begin{{tabular}}{{{''.join(kinds)}}}", r"\hline", header, r"\hline"]
+    names = [column.name for column in columns]
+    header = map(row, _stacked_lines(columns, list(map(_heading, columns))) if tight else [names])
+    start = [rf"\noindent\begin{{tabular}}{{{''.join(kinds)}}}", r"\hline", *header, r"\hline"]
     lines, used, above = [*start], 0, ""
     for place, heading in enumerate(headings):
         texts = [column.texts[place] for column in columns]
@@ -215,6 +223,10 @@ def _stacked_lines(columns: list[Column], texts: list[str]) -> list[list[str]]:
         for column, text in zip(columns, texts, strict=True)
     ]
     return [list(line) for line in zip_longest(*cells, fillvalue="")]
+
+
+def _heading(column: Column) -> str:
+    return column.name.replace(" ", "\n")
 
 
 def _longest_cell(column: Column) -> float:

@@ -17,10 +17,12 @@ from study.results import statistics
 from study.results.statistics import Estimate
 from study.tracking.records import DatasetFacts, Launch, Record
 from tasks import names
+from tasks.methods import catalogue
 
 DISTANCE = "distance"
 """The name of the distance or classifier, where it is treated as one more axis."""
 
+_SEARCHED_DIGITS = 3  # in a name; a search tells no finer values apart
 _BEFORE_THE_FIT = ("align", "train_occlusion", "classes")
 """The axes that also bear on a method that does not read the fit."""
 
@@ -129,17 +131,25 @@ class Setting:
 
     @property
     def setting(self) -> str:
-        """Its axes in words, as in `nmfsc r=50 s_w=0.5`."""
+        """Its axes in words, as in `nmfsc r=50 s_w=0.1..0.9`."""
         return names.describe(self.axes, digits=10)
 
     @property
     def method(self) -> str:
-        """Its name. A method that does not read the fit is named for its distance."""
+        """Its name, with the values that won. One that reads no fit is named for its distance."""
+        axes = self.chosen
+        for axis in self.searched:
+            if isinstance(axes.get(axis), float):
+                axes[axis] = float(f"{axes[axis]:.{_SEARCHED_DIGITS}g}")
+        return self._named(axes)
+
+    def _named(self, axes: Mapping[str, Any]) -> str:
+        words = names.describe(axes, digits=10)
         if not self.reads_fit:
-            return f"{self.distance} {self.setting}".strip()
-        if self.distance == names.FIT:
-            return self.setting
-        return f"{self.setting} with {self.distance}"
+            return f"{self.distance} {words}".strip()
+        if self.distance in (names.FIT, names.CLUSTERS):  # They are no choice of the user's.
+            return words
+        return f"{words} with {self.distance}"
 
     def by_seed(self) -> dict[int, Record]:
         """Return its record for each seed."""
@@ -198,11 +208,8 @@ class Ranked(Setting):
     @property
     def family(self) -> str:
         """The name of its row: `method` without the numbers that can be tuned."""
-        words = names.describe(switches(self))
-        name = f"{words} with {self.distance}" if self.reads_fit else f"{self.distance} {words}"
-        name = name.removesuffix(f" with {names.FIT}").removesuffix(f" with {names.CLUSTERS}")
         remarks = [f"no {axis}" for axis in self.unset] + ["searched"] * bool(self.searched)
-        return ", ".join([name.strip(), *remarks])
+        return ", ".join([self._named(switches(self)), *remarks])
 
     @property
     def fair(self) -> bool:
@@ -226,7 +233,10 @@ class Ranked(Setting):
             found = statistics.rate_interval([each.right.mean() for each in whole], images)
         else:
             found = statistics.over_seeds(self.values, self.overlap)
-        return found.moved_to(self.value)
+        found = found.moved_to(self.value)
+        if self.measure == names.RATE or self.measure in catalogue.measures():  # These are shares.
+            return found._replace(low=max(found.low, 0.0), high=min(found.high, 1.0))
+        return found
 
     @property
     def overlap(self) -> float:
@@ -245,8 +255,8 @@ class Ranked(Setting):
 
         Examples
         --------
-        >>> results.winner().explain()  # doctest: +ELLIPSIS
-        'Its recognition rate on ... test images is 0...'
+        >>> print(results.winner().explain())
+        Its recognition rate on occluded test images is 0... (one seed). It is the best of 12 ...
         """
         images = "the training" if self.condition == names.TRAIN else f"{self.condition} test"
         count = len(self.values)

@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
     def moved_to(self, value: float) -> "Estimate":
         """Return the same estimate, with its interval around a more exact value."""
         shift = value - self.value
-        return Estimate(value, self.low + shift, self.high + shift, self.p)
+        return Estimate(value, float(self.low + shift), float(self.high + shift), self.p)
 
 
 def rate_interval(rates: Sequence[float], images: float) -> Estimate:

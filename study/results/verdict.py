@@ -8,7 +8,7 @@ import numpy as np
 
 from study.results import statistics
 from study.results.contest import Contest
-from study.results.ranked import DISTANCE, Ranked, Setting, shared_axes, variant
+from study.results.ranked import Ranked, Setting, shared_axes, variant
 from study.results.statistics import Estimate
 from tasks import names
 
@@ -16,6 +16,7 @@ BETTER, TIE, WORSE, UNTESTED = "better", "tie", "worse", "untested"
 LEVEL = 0.05
 """A lead is called real if its p-value is below this."""
 
+_TUNED, _USUAL = object(), object()
 _SMALLEST_P = 0.001  # that is spelled out for a reader
 
 
@@ -62,15 +63,24 @@ class Lead:
 
     @property
     def differs(self) -> tuple[str, ...]:
-        """The axes in which the two rows differ, apart from those that either has tuned."""
-        ours, theirs = (shared_axes(row.members) for row in (self.first, self.second))
-        tuned = {*self.first.tuned, *self.second.tuned}
-        # A parameter that only one of two algorithms has is part of that algorithm.
-        alike = ours.get("algorithm") == theirs.get("algorithm")
-        axes = ours | theirs if alike else [axis for axis in ours if axis in theirs]
-        found = [a for a in axes if a not in tuned and ours.get(a) != theirs.get(a)]
-        if alike and ours.get(DISTANCE) == theirs.get(DISTANCE):
-            found += [a for a in tuned if (a in self.first.axes) != (a in self.second.axes)]
+        """The choices in which the two rows differ, and `search` if only one was searched.
+
+        Numbers that either row has tuned are no choices, but switching one off with 0 is.
+        """
+        rows = self.first, self.second
+        ours, theirs = map(_choices, rows)
+        axes = [*ours, *theirs]
+        if ours.get("algorithm") != theirs.get("algorithm"):
+            # A parameter that only one of two algorithms has is part of that algorithm.
+            axes = [axis for axis in ours if axis in theirs]
+
+        def differ(axis: str) -> bool:
+            values = ours.get(axis), theirs.get(axis)
+            if _TUNED in values:
+                return None in values or 0 in values
+            return values[0] != values[1]
+
+        found = [axis for axis in dict.fromkeys(axes) if differ(axis)]
         if bool(self.first.searched) != bool(self.second.searched):
             found.append("search")
         return tuple(found)
@@ -156,7 +166,7 @@ def decide(contest: Contest) -> Verdict:
     adjusted = statistics.holm([each.p for each in rivals])
     rivals = [replace(each, p=float(p)) for each, p in zip(rivals, adjusted, strict=True)]
     leader = factorization or winner
-    others = [lead(leader, row) for row in baselines if row.method != leader.method]
+    others = [lead(leader, row) for row in baselines if row.members != leader.members]
     return Verdict(winner, factorization, rivals, others, beaten_by)
 
 
@@ -193,6 +203,13 @@ def describe_test(measure: str) -> str:
 def p_words(p: float) -> str:
     """Spell a p-value for a reader."""
     return f"p < {_SMALLEST_P}" if p < _SMALLEST_P else f"p = {p:.2g}"
+
+
+def _choices(row: Ranked) -> dict[str, object]:
+    """Return a row's axes, with one stand-in for any tuned value and one for any usual value."""
+    axes = shared_axes(row.members)
+    usual = [axis for axis in axes if axes[axis] == names.usual(axis, axes.get("algorithm"))]
+    return axes | dict.fromkeys(usual, _USUAL) | dict.fromkeys(row.tuned, _TUNED)
 
 
 def _first_of(contest: Contest, rows: Sequence[Ranked]) -> Ranked:

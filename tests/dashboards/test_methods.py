@@ -14,9 +14,7 @@ from dashboards.methods import methods
 from dashboards.problems import problems
 from study.config.schema import CompareSettings
 from tests.dashboards import make
-
-ONE = ("euclidean",)
-CLUSTERING = {"objective": ("nmi", "train", "kmeans"), "tested": False}
+from tests.dashboards.make import CLUSTERING, ONE, by
 
 
 def section(*studies):
@@ -29,11 +27,6 @@ def tables(*studies):
 
 def csv(table):
     return pd.read_csv(io.BytesIO(table.csv()))
-
-
-def by(**rates):
-    """Return a rule that gives each algorithm one rate."""
-    return lambda row, *_: rates[row["algorithm"]]
 
 
 def test_each_row_has_its_own_tuning_mean_deviation_and_mark():
@@ -51,14 +44,14 @@ def test_each_row_has_its_own_tuning_mean_deviation_and_mark():
     assert table.rows.iloc[:, 1:].to_numpy().tolist() == [
         ["nmf r=99", "", "0.707 ± 0.021", "0.707 ± 0.021", ""],
         ["nmfsc", "r", "↓0.667 ± 0.021", "↓0.667 ± 0.021", "0/0/2"],
-        ["nmf r=2, searched", "s_w", "↑0.817 ± 0.021", "↓0.317 ± 0.021", "1/0/1"],
+        ["nmf r=2 s_w=0.1..0.9, searched", "s_w", "↑0.817 ± 0.021", "↓0.317 ± 0.021", "1/0/1"],
         ["pixels (control)", "", "0.709 ± 0.021", "0.709 ± 0.021", "0/2/0"],
         ["chance", "", "0.250", "0.250", ""],
     ]
     assert sorted(table.bold) == [(2, 3), (3, 4)]
     assert table.tex().count(rb"\textbf{") == 2
     assert "better and worse than nmf r=99" in table.caption
-    assert table.footnotes() == ["Fixed wherever they apply: distance=euclidean, s_w=0.1..0.9."]
+    assert table.footnotes() == ["Fixed wherever they apply: distance=euclidean."]
     assert csv(table)["occluded sd"][1] == pytest.approx(statistics.stdev([0, 0.01, 0.04]))
     assert list(csv(table).loc[2, ["wins", "ties", "losses"]]) == [1, 0, 1]
 
@@ -89,7 +82,7 @@ def test_several_datasets_are_columns_with_mean_ranks_and_friedmans_test():
         return values["abcde".index(row["dataset"]), "xyz".index(row["algorithm"])]
 
     launched = {"compare": CompareSettings(names={"a": "ORL"})}
-    results = make.study(rows, nmi, measures={"nmi": True}, launched=launched, **CLUSTERING)
+    results = make.study(rows, nmi, launched=launched, **CLUSTERING)
     found = tables(results)
     assert set(found) == {"methods", "times"}
     table = csv(found["methods"]).set_index("method").loc[list("xyz")]
@@ -109,7 +102,7 @@ def cais_table():
 
     compare = CompareSettings(by=["algorithm"], against="gnmf", names={"gnmf": "GNMF"})
     measures, launched = {"nmi": True, "cluster_accuracy": True}, {"compare": compare}
-    return tables(make.study(rows, nmi, measures=measures, launched=launched, **CLUSTERING))
+    return tables(make.study(rows, nmi, launched=launched, **CLUSTERING | {"measures": measures}))
 
 
 def test_numbers_of_classes_are_the_columns_of_one_table():
@@ -136,7 +129,7 @@ def test_that_table_fits_across_a_page_in_one_piece(tmp_path):
 
 def test_a_value_that_is_not_fair_and_a_step_that_declined_are_marked():
     rows = make.grid(algorithm="nmf", r=[4, 8]) + make.grid(algorithm="nmf", r=4, loss="robust")
-    results = make.study(rows, lambda *_: 0.5, measures={"nmi": True}, **CLUSTERING)
+    results = make.study(rows, lambda *_: 0.5, **CLUSTERING)
     results.records["t2"].metrics["declined/loss"] = 1
     table = tables(results)["methods-faces"]
     assert table.rows[["method", "train"]].to_numpy().tolist() == [
@@ -159,6 +152,7 @@ def test_times_are_those_of_the_best_setting_and_of_its_own_distance():
 
     results = make.study(make.grid(r=[4, 8]), rate, distances=("l1", "robust"))
     results.records["t0"].metrics.update({"recognition_seconds/robust": 6})
+    results.records["t1"].metrics.pop("recognition_seconds/robust")
     results.records["t1"].metrics.update({"fit_seconds": 2.5, "recognition_seconds/l1": 1})
     table = csv(tables(results)["times-faces"]).set_index("method").fillna(0)
     assert table[["fit (s)", "recognition (ms an image)"]].to_dict("split")["data"] == [

@@ -61,9 +61,8 @@ def test_the_config_gives_the_rows_their_names_and_the_best_match_is_the_referen
     among_three = results.compare().set_index("method").loc["nmf", "p"]
     named = results.compare(against="mine lam=1.0").set_index("method").loc["nmf", "p"]
     assert np.allclose(among_three / named, 3)
-    assert set(results.compare(against="Ours, no penalty")["against"].dropna()) == {
-        names["mine lam=0"]
-    }
+    by_short_name = results.compare(against="Ours, no penalty")
+    assert set(by_short_name["against"].dropna()) == {"Ours, no penalty"}
 
 
 def test_a_comparison_keeps_the_distance_the_same():

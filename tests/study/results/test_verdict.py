@@ -8,6 +8,7 @@ from scipy import stats
 
 from study.results import crossfit
 from study.results.verdict import lead
+from tasks import names
 from tasks.errors import InputError
 from tasks.measures.labels import balanced
 from tests.study.results import simulated
@@ -120,7 +121,7 @@ def test_a_search_that_lost_does_not_win():
     [rival] = found.rivals
     assert (rival.outcome, rival.value) == ("better", pytest.approx(0.125))
     assert (rival.second.axes["lam"], rival.second.chosen["lam"]) == ("0..1", 0.3)
-    assert rival.differs == ("algorithm", "search")
+    assert (rival.second.method, rival.differs) == ("mine lam=0.3 with l1", ("algorithm", "search"))
 
 
 def test_controls_come_last_and_one_that_beats_the_winner_is_named_beside_it():
@@ -196,6 +197,18 @@ def test_a_term_that_is_off_or_unset_is_another_row():
         ("a", 2),
         ("a with l1, no y", 1),
     ]
+
+
+def test_rows_differ_in_their_choices_and_not_in_what_they_tune():
+    trials = [rated("a", 0.5 + lam / 10, lam=lam, r=r) for lam in (0, 1, 2) for r in (4, 8)]
+    trials = [replace(trial, axes=trial.axes | {"solver": "coordinate"}) for trial in trials]
+    found = verdict(*trials, rated("gnmf", 0.1, r=5, solver=names.usual("solver", "gnmf")))
+    assert [each.differs for each in found.rivals] == [("lam",), ("algorithm",)]
+
+
+def test_an_interval_stays_within_what_the_measure_can_be():
+    [row] = ranking(clustered("nmf", 0.99), clustered("nmf", 0.5, seed=1))
+    assert row.interval[1:3] == (0, 1)
 
 
 def test_a_step_that_declined_is_said_to_have():
