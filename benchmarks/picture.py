@@ -68,7 +68,7 @@ def _curves(axes: Axes, table: pd.DataFrame) -> None:
 
 def main(target: str) -> None:
     figure = Figure(figsize=(11, 3.6), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[1.4, 1])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.4, 1])[0]
     panels = dict(zip(["hidden", *PICTURED], left.subplots(2, 2).flat, strict=True))
     with tempfile.TemporaryDirectory() as out:
         results = study.run(CONFIG, datasets={"letters": letters()}, out=out, workers=0, quiet=True)

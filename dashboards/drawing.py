@@ -12,7 +12,9 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+import matplotlib.colors
 import matplotlib.figure
+import matplotlib.transforms
 import numpy as np
 from matplotlib import rcParams, style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -32,7 +34,7 @@ _PAGE, _COLUMN = 7.0, 3.5  # a journal's text, and one of its two columns
 _MOSAIC = 4.6  # the widest mosaic whose text can still be read on a phone
 _TILE, _LABELLED_TILE = 0.56, 0.76
 _LEFT, _RIGHT, _BOTTOM, _GAP = 0.6, 0.14, 0.42, 0.07  # margins around a plot
-_COLOUR_BAR, _SLANTED = 0.62, 0.5  # the further room that each of these takes
+_COLOUR_BAR, _SLANTED = 0.72, 0.5  # the further room that each of these takes
 _WORD = 0.85  # the most that a word along an axis may take
 _KEY = 0.42  # a legend's line, and the space around it
 
@@ -81,7 +83,7 @@ class Sheet:
         self.width, self.used = width, _GAP
         self.pieces: list[Box] = []
         self._axes: list[tuple[Any, Box]] = []
-        # It becomes the height, once that is known.
+        # Turns inches from the top into inches from the bottom. `finish` adds the height to it.
         self._top = matplotlib.transforms.Affine2D().scale(1, -1)
         self.inches = self._top + self.figure.dpi_scale_trans
         self.line(wrap(figure.heading, width - 0.4, 2), size=9.5)
@@ -96,9 +98,8 @@ class Sheet:
 
     def text(self, x: float, y: float, text: str, **more: Any) -> None:
         if text:
-            self.figure.text(
-                x, y, text, transform=self.inches, linespacing=_SPACING, **{"va": "top"} | more
-            )
+            more.setdefault("va", "top")
+            self.figure.text(x, y, text, transform=self.inches, linespacing=_SPACING, **more)
 
     def measure(self, texts: Sequence[str], size: float) -> float:
         """Return the width of the widest line of some texts."""
@@ -111,11 +112,13 @@ class Sheet:
         return max((extent(line, font, False)[0] for line in lines), default=0) / DPI
 
     def axes(self, box: Box, **more: Any) -> Any:
+        """Add a pair of axes, which `finish` moves into the box."""
         axes = self.figure.add_axes((0, 0, 1, 1), **more)
         self._axes.append((axes, box))
         return axes
 
     def finish(self) -> "Sheet":
+        """Give the figure its height, and put the axes in their places."""
         total = self.used + _GAP
         self.figure.set_size_inches(self.width, total)
         self._top.translate(0, total)
@@ -157,6 +160,7 @@ def draw(figure: Figure) -> Sheet:
 
 
 def _stacked(picture: Image.Image, pieces: Sequence[Box]) -> bytes:
+    """Cut pieces out of a picture, and return a PNG that has them under one another."""
     boxes = np.rint(DPI * np.array(pieces)).astype(int)
     stack = Image.new("RGB", (boxes[:, 2].max(), boxes[:, 3].sum()), "white")
     for (left, top, width, height), end in zip(boxes, boxes[:, 3].cumsum(), strict=True):
@@ -252,12 +256,12 @@ def _plot(sheet: Sheet, plot: Plot, title: str, box: Box) -> Any:
         axes.text(0.5, 0.5, "not run", ha="center", va="center", transform=axes.transAxes)
     else:
         axes.grid(axis="y")
-    for x, y, style_of, band in plot.series:
+    for x, y, drawn_as, band in plot.series:
         if band is not None:
             opacity = min(0.15, 0.6 / len(plot.series))  # Many bands would run together.
-            axes.fill_between(x, *band, color=style_of.colour, alpha=opacity, linewidth=0)
-        every = 1 if style_of.dashes is None else 1 + len(x) // _MAX_MARKERS
-        axes.plot(x, y, markevery=every, clip_on=False, **_line(style_of))
+            axes.fill_between(x, *band, color=drawn_as.colour, alpha=opacity, linewidth=0)
+        every = 1 if drawn_as.dashes is None else 1 + len(x) // _MAX_MARKERS
+        axes.plot(x, y, markevery=every, clip_on=False, **_line(drawn_as))
     return axes
 
 
@@ -284,7 +288,7 @@ def _scale(name: str, every: list[Any], plots: list[Plot]) -> None:
     else:
         whole = np.max(values) > 1 and not np.mod(values, 1).any()
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
-    every[0].autoscale(axis=name, tight=plots[0].surface is not None or None)
+    every[0].autoscale(axis=name, tight=True if plots[0].surface else None)
 
 
 def _line(look: Look) -> dict[str, Any]:
@@ -308,7 +312,7 @@ def _surface(axes: Any, surface: Surface, wide: float) -> Any:
     shades = matplotlib.colormaps["Blues"](np.linspace(0.03, 0.85, 64))
     colours = matplotlib.colors.ListedColormap(shades if more_is_better else shades[::-1])
     mesh = axes.pcolormesh(x, y, values, cmap=colours, shading="nearest", rasterized=True)
-    if not surface.estimated and len(x) <= _MAX_WORDS >= len(y):
+    if not surface.estimated and max(len(x), len(y)) <= _MAX_WORDS:
         size = min(8, 26 * wide / len(x))  # in points; four figures must fit into a cell
         for row, column in np.argwhere(np.isfinite(values)):
             value = values[row, column]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dashboards import glossary
-from dashboards.landscape import Terrain
+from dashboards.landscape import LandscapeView
 from dashboards.page import Choice, Finding
 from dashboards.problems import Problem
 from dashboards.wording import chosen, marked, rounded, some
@@ -52,8 +52,8 @@ def headline(best: Ranked, won: Sequence[Choice], varied: Collection[str]) -> st
             details.append(f"the {value} distance")
         elif axis in varied and axis != "algorithm":
             details.append(f"{axis}={value}")
-    algorithm = best.axes["algorithm"]
-    return f"The best factorization is {algorithm}{f', with {listed(details)}' if details else ''}."
+    said = f"The best factorization is {best.axes['algorithm']}"
+    return f"{said}, with {listed(details)}." if details else f"{said}."
 
 
 def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
@@ -69,11 +69,9 @@ def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
             by_axis.setdefault(differs[0], {}).setdefault(_value(each.second, differs[0]), each)
     found = []
     for axis, rivals in sorted(by_axis.items(), key=lambda item: item[0] == DISTANCE):
-        for value in dict.fromkeys(
-            filter(None, (_declined(each, axis) for each in rivals.values()))
-        ):
-            found.append(Finding("Declined", "", f"With {axis}={value}: {names.DECLINED[axis]}"))
-        if rivals := {value: each for value, each in rivals.items() if not _declined(each, axis)}:
+        # A step that did nothing was not measured, so it has neither a lead nor a tie.
+        rivals = {value: each for value, each in rivals.items() if not _has_declined(each, axis)}
+        if rivals:
             ours = _value(next(iter(rivals.values())).first, axis)
             noun = _IN_A_SENTENCE.get(axis) or (axis if axis in _NOUNS else None)
             found.append(sentence(f"The {noun} {ours}" if noun else f"{axis}={ours}", rivals))
@@ -93,12 +91,16 @@ def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
         groups: dict[object, list[Setting]] = {}
         for setting in best.members:
             groups.setdefault(setting.axes.get(axis), []).append(setting)
-        if axis not in best.searched and 1 < len(groups) <= _MAX_VALUES:
+        if (
+            axis not in best.searched
+            and 1 < len(groups) <= _MAX_VALUES
+            and len(found) < _MAX_NUMBERS
+        ):
             ours = contest.row(groups.pop(best.axes.get(axis)))
             tests = [lead(ours, contest.row(group)) for group in groups.values()]
             adjusted = zip(tests, holm([each.p for each in tests]), strict=True)
             found[axis] = {_value(x.second, axis): replace(x, p=float(p)) for x, p in adjusted}
-    return dict(list(found.items())[:_MAX_NUMBERS])
+    return found
 
 
 def _differences(each: Lead) -> list[str]:
@@ -106,9 +108,8 @@ def _differences(each: Lead) -> list[str]:
     rows = each.first, each.second
 
     def is_usual(axis: str) -> bool:
-        return axis in names.USUAL and all(
-            r.axes.get(axis) == names.usual(axis, r.axes.get("algorithm")) for r in rows
-        )
+        usual = (row.axes.get(axis) == names.usual(axis, row.axes.get("algorithm")) for row in rows)
+        return axis in names.USUAL and all(usual)
 
     found = [axis for axis in each.differs if axis != _SEARCH and not is_usual(axis)]
     if found != ["algorithm"]:
@@ -117,8 +118,15 @@ def _differences(each: Lead) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def beside(verdict: Verdict) -> Iterator[Finding]:
-    """Say so if a method with no factorization has won, or a control is ahead of the winner."""
+def declined(problem: Problem) -> Iterator[Finding]:
+    """Say which methods asked for a step that then did nothing."""
+    for step, words in names.DECLINED.items():
+        if rows := [row.family for row in problem.rows() if step in row.declined]:
+            yield Finding("Declined", WORSE, f"{words} This applies to {some(rows)}.")
+
+
+def overall_winner(verdict: Verdict) -> Iterator[Finding]:
+    """Say so if a method with no factorization has won."""
     winner = verdict.winner
     if verdict.factorization not in (None, winner):
         said = (
@@ -126,6 +134,10 @@ def beside(verdict: Verdict) -> Iterator[Finding]:
             "factorization, and it is the model that export saves."
         )
         yield Finding("Winner", WORSE, said)
+
+
+def controls(verdict: Verdict) -> Iterator[Finding]:
+    """Name each control that is ahead of the winner, or at least of the best factorization."""
     beaten = {each.second.method: ("the winner", each) for each in verdict.beaten_by}
     for each in verdict.baselines:
         if each.second.control and each.value < 0:
@@ -140,9 +152,9 @@ def beside(verdict: Verdict) -> Iterator[Finding]:
         yield Finding("Control", WORSE, said)
 
 
-def importance(terrain: Terrain) -> list[Finding]:
+def importance(view: LandscapeView) -> list[Finding]:
     """Say which parameters matter most, if several vary."""
-    shares = terrain.shares
+    shares = view.shares
     if len(shares) < 2 or not any(shares.values()):
         return []
     (first, most), *others = ((glossary.axis(axis), share) for axis, share in shares.items())
@@ -151,12 +163,10 @@ def importance(terrain: Terrain) -> list[Finding]:
         said += f" Next {'comes' if len(more) == 1 else 'come'} {some(more)}."
     if idle := [axis for axis, share in others if share < _NOTICEABLE]:
         said += f" Little depends on {some(idle)}."
-    own = terrain.whole.within("algorithm").importance() if "algorithm" in shares else {}
+    own = view.whole.within("algorithm").importance() if "algorithm" in shares else {}
     if len(own) > 1 and any(own.values()):
-        axis, share = next(iter(own.items()))
-        said += (
-            f" For {terrain.best.axes['algorithm']} alone, {glossary.axis(axis)} has {share:.0%}."
-        )
+        algorithm, (axis, share) = view.best.axes["algorithm"], next(iter(own.items()))
+        said += f" For {algorithm} alone, {glossary.axis(axis)} has {share:.0%}."
     return [Finding("Parameters", "", said)]
 
 
@@ -165,30 +175,25 @@ def sentence(subject: str, rivals: Mapping[str, Lead]) -> Finding:
     clauses = {}
     for outcome, verb in _VERBS.items():
         if alike := {name: each for name, each in rivals.items() if each.outcome == outcome}:
-            gaps, several = [abs(each.value) for each in alike.values()], len(alike) > 1
-            if outcome == TIE:
-                rest = (
-                    f"({'gaps of up to' if several else 'a gap of'} {max(gaps):.3f} may be chance)"
-                )
-            else:
-                p = max(each.p for each in alike.values())
-                rest = f"by {min(gaps):.3f}{' or more' * several} "
-                rest += "(not tested)" if outcome == UNTESTED else f"({p_words(p)})"
-            clauses[outcome] = f"{verb} {some(list(alike))} {rest}"
+            clauses[outcome] = f"{verb} {some(list(alike))} {_by_how_much(list(alike.values()))}"
     outcome = next(iter(clauses)) if len(clauses) == 1 else ""
     return Finding(_TAGS[outcome], outcome, f"{subject} {', but '.join(clauses.values())}.")
 
 
+def _by_how_much(alike: Sequence[Lead]) -> str:
+    """Sum up some leads that have the same outcome, by the least convincing of them."""
+    outcome, gaps = alike[0].outcome, [abs(each.value) for each in alike]
+    if outcome == TIE:
+        return f"({'gaps of up to' if gaps[1:] else 'a gap of'} {max(gaps):.3f} may be chance)"
+    test = "not tested" if outcome == UNTESTED else p_words(max(each.p for each in alike))
+    return f"by {min(gaps):.3f}{' or more' if gaps[1:] else ''} ({test})"
+
+
 def _value(row: Ranked, axis: str) -> str:
-    return (
-        row.distance
-        if axis == DISTANCE
-        else glossary.value(rounded(row.chosen, row.searched).get(axis))
-    )
+    if axis == DISTANCE:
+        return row.distance
+    return glossary.value(rounded(row.chosen, row.searched).get(axis))
 
 
-def _declined(each: Lead, axis: str) -> str:
-    """Return the value of the axis, if on either side it asked for a step that then did nothing."""
-    return next(
-        (_value(row, axis) for row in (each.first, each.second) if axis in row.declined), ""
-    )
+def _has_declined(each: Lead, axis: str) -> bool:
+    return axis in (*each.first.declined, *each.second.declined)

@@ -1,6 +1,6 @@
 """Which parameters matter: their importance, the measure along each, and a heat map of two."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from dashboards.figures import (
     Surface,
 )
 from dashboards.page import MAX_DATASETS, Section
-from dashboards.problems import Problem, best_of_each, title
+from dashboards.problems import Problem, title
 from dashboards.tradeoffs import tradeoffs
 from study.results.landscape import Axis, Landscape, Point, in_order, is_number
 from study.results.ranked import Ranked
@@ -36,7 +36,7 @@ _FRAME = 0.48 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
 _BEST, _TRIED = "the best setting", "other settings tried"
 
 
-class Terrain:
+class LandscapeView:
     """A problem's landscape around its best factorization, and the figures that show it.
 
     Attributes
@@ -53,10 +53,11 @@ class Terrain:
         self.problem, self.best = problem, best
         self.whole = Landscape.around(problem.results, best, problem.trials)
         self.shares = self.whole.importance()
-        self.measure, self._led = title(problem.measure), False
-        self._heading = problem.name + f", {problem.focus}" * (problem.focus != names.TRAIN)
+        self.measure, self._heading = title(problem.measure), problem.name
         if self.whole.metric.side == names.VALIDATION:
-            self.measure = f"validation {self.measure}".replace("recognition ", "")
+            self.measure = f"validation {'rate' if problem.measure == names.RATE else self.measure}"
+        if problem.focus != names.TRAIN:
+            self._heading += f", {problem.focus}"
 
     @cached_property
     def lines(self) -> dict[str, Landscape]:
@@ -65,18 +66,19 @@ class Terrain:
         rivals = [row for row in problem.rows() if row.factorizes]
         algorithms = [row for row in rivals if row.distance == best.distance]
         distances = [row for row in rivals if row.axes["algorithm"] == best.axes["algorithm"]]
-        lines = {}
-        for row in best_of_each([best, *algorithms, *distances], _line_name):
-            whole = Landscape.around(problem.results, row, problem.trials)
-            own = (self.whole if row is best else whole).within("algorithm")
-            if own.held([]):  # A baseline beside a search has no value on validation images.
-                lines[_line_name(row)] = own
+        lines: dict[str, Landscape] = {}
+        for row in [best, *algorithms, *distances]:
+            if (name := _line_name(row)) not in lines:
+                whole = Landscape.around(problem.results, row, problem.trials)
+                own = (self.whole if row is best else whole).within("algorithm")
+                if own.held([]):  # A baseline beside a search has no value on validation images.
+                    lines[name] = own
         return lines
 
     @property
     def parameters(self) -> list[str]:
         """The parameters that some line varies: the best method's first, then by importance."""
-        every = [self.shares.keys() & line.axes.keys() for line in self.lines.values()]
+        every = [line.axes for line in list(self.lines.values())[:_MAX_LINES]]
         varied = [name for name in self.shares if any(name in own for own in every)]
         return sorted(varied, key=lambda name: name not in every[0])
 
@@ -100,7 +102,7 @@ class Terrain:
         """Draw the parameter that matters most to the best method, beside the baselines."""
         if not (parameters := self.parameters):
             return []
-        self._led, legend = True, self._legend(section, looks)
+        legend = self._legend(section, looks)
         plot = self._along(parameters[0], legend)
         verdict = self.problem.verdict()
         if verdict and self.whole.metric.side == names.TEST:
@@ -118,13 +120,14 @@ class Terrain:
         )
         return [self._figure("answer", "", caption, Grid([plot], 1, _keys(legend, [plot])))]
 
-    def slices(self, section: Section, looks: Looks) -> list[Figure]:
-        """Draw the measure against each parameter. A single one may be on the first screen."""
-        if len(parameters := self.parameters) <= self._led:
+    def slices(self, section: Section, looks: Looks, shown: Collection[str]) -> list[Figure]:
+        """Draw the measure against each parameter, unless a figure that is `shown` has them all."""
+        parameters = self.parameters
+        if not parameters or (len(parameters) == 1 and f"answer-{self.problem.stem}" in shown):
             return []
         legend = self._legend(section, looks)
-        shown = section.first(parameters, _MAX_PANELS, "parameters in the curves")
-        plots = [self._along(name, legend) for name in shown]
+        parameters = section.first(parameters, _MAX_PANELS, "parameters in the curves")
+        plots = [self._along(name, legend) for name in parameters]
         caption = (
             "A steep curve marks a parameter that must be set with care, and a flat one a "
             f"parameter that hardly matters. {self._how_drawn(plots)}"
@@ -148,7 +151,8 @@ class Terrain:
                     )
                 else:
                     caption += f" A cell has one setting's {self.measure}. The best is framed."
-                caption += " The other parameters are held at the best setting." * (len(axes) > 2)
+                if len(axes) > 2:
+                    caption += " The other parameters are held at the best setting."
                 heading = f"{self._heading}: {name}"
                 stem, notes = f"heat-map-{self.problem.stem}", self.problem.notes
                 return [Figure(stem, heading, caption, Grid([plot]), notes)]
@@ -156,7 +160,8 @@ class Terrain:
 
     def _figure(self, stem: str, distance: str, caption: str, body: Grid | Bars) -> Figure:
         problem, heading = self.problem, self._heading
-        heading += f", with {distance}" * (distance not in ("", names.CLUSTERS, names.FIT))
+        if distance not in ("", names.CLUSTERS, names.FIT):
+            heading += f", with {distance}"
         return Figure(f"{stem}-{problem.stem}", heading, caption, body, problem.notes)
 
     def _legend(self, section: Section, looks: Looks) -> dict[str, Look]:
@@ -174,13 +179,17 @@ class Terrain:
                 " A search moves all its parameters at once, so a curve without markers is "
                 "estimated from the settings that were tried."
             )
-        return words + f" {BANDS}" * any(series.band is not None for series in every)
+        has_bands = any(series.band is not None for series in every)
+        return f"{words} {BANDS}" if has_bands else words
 
     def _along(self, name: str, legend: dict[str, Look]) -> Plot:
         """Plot each line's slice along one parameter, and mark the best setting."""
         lines = {label: self.lines[label] for label in legend if name in self.lines[label].axes}
         axes = [line.branch().axes.get(name) or line.axes[name] for line in lines.values()]
-        scale, tried, curves, best = _Scale(axes), [], [], []
+        scale = _Scale(axes)
+        tried: list[Series] = []
+        curves: list[Series] = []
+        best: list[Series] = []
         for label, line in lines.items():
             levels, values, estimated = line.slice(name)
             look = legend[label]._replace(marker="") if estimated else legend[label]
@@ -215,17 +224,20 @@ class _Scale:
         return self._levels.index(value) if self.words else value
 
 
-def landscape(terrains: Sequence[Terrain], looks: Looks) -> Section:
-    """Show for each dataset which parameters matter, and what a better value costs."""
+def landscape(views: Sequence[LandscapeView], looks: Looks, shown: Collection[str]) -> Section:
+    """Show for each dataset which parameters matter, and what a better value costs.
+
+    `shown` has the names of the figures on the first screen.
+    """
     section = Section(
         "Which parameters matter",
         "These figures show each setting's own value. The highest of many values is partly luck, "
         "so it may lie above the fair value on the first screen.",
     )
-    for terrain in section.first(terrains, MAX_DATASETS, "datasets", lambda t: t.problem.dataset):
-        section.items += terrain.importance(section) + terrain.heat_map()
-        section.items += terrain.slices(section, looks)
-        section.items += tradeoffs(terrain.problem, terrain.best, section, looks)
+    for view in section.first(views, MAX_DATASETS, "datasets", lambda t: t.problem.dataset):
+        section.items += view.importance(section) + view.heat_map()
+        section.items += view.slices(section, looks, shown)
+        section.items += tradeoffs(view.problem, view.best, section, looks)
     return section
 
 
@@ -241,25 +253,22 @@ def _keys(legend: dict[str, Look], plots: Sequence[Plot]) -> dict[str, Look]:
     drawn = {series.look for plot in plots for series in plot.series}
     keys = {}
     for name, look in (legend | {_BEST: BEST, _TRIED: TRIED}).items():
-        forms = [form for form in (look, look._replace(marker="")) if form in drawn]
-        keys |= {name: forms[0]} if forms else {}
+        for form in (look._replace(marker=""), look):  # An estimated curve has no markers.
+            if form in drawn:
+                keys[name] = form
     return keys
 
 
 def _dots(points: Sequence[Point], x: _Scale, y: _Scale | None, look: Look) -> list[Series]:
     """Place settings by one parameter and their value, or by two parameters."""
-    places = [
-        (
-            x.place(point.setting.get(x.name)),
-            y.place(point.setting.get(y.name)) if y else point.mean,
-        )
-        for point in points
-        if x.has(point.setting.get(x.name))
-    ]
-    return [Series(*np.array(places).T, look)] if places else []
+    points = [p for p in points if all(s.has(p.setting.get(s.name)) for s in (x, y) if s)]
+    xs = [x.place(point.setting.get(x.name)) for point in points]
+    ys = [y.place(point.setting.get(y.name)) if y else point.mean for point in points]
+    return [Series(np.array(xs), np.array(ys), look)] if points else []
 
 
 def _heat_map(own: Landscape, across: Axis, up: Axis, measure: str) -> Plot:
+    """Colour the plane of two parameters: as measured for a grid, or as estimated for a search."""
     x, y = _Scale([across], evenly=True), _Scale([up], evenly=True)
     xs, ys = across.steps(), up.steps()
     if own.searched:
@@ -269,11 +278,10 @@ def _heat_map(own: Landscape, across: Axis, up: Axis, measure: str) -> Plot:
     else:
         values = np.full((len(ys), len(xs)), np.nan)
         for point in own.held([x.name, y.name]):
-            values[ys.index(point.setting.get(y.name)), xs.index(point.setting.get(x.name))] = (
-                point.mean
-            )
-        centre = x.place(own.best.get(x.name)), y.place(own.best.get(y.name))
-        series = [Series(*(_FRAME + centre).T, Look(BEST.fill, width=2.2))]
+            row, column = (int(scale.place(point.setting.get(scale.name))) for scale in (y, x))
+            values[row, column] = point.mean
+        frame = _FRAME + np.array([scale.place(own.best.get(scale.name)) for scale in (x, y)])
+        series = [Series(frame[:, 0], frame[:, 1], Look(BEST.fill, width=2.2))]
     best = max(values[np.isfinite(values)], key=lambda v: names.merit(own.metric.measure, v))
     places = [np.array([scale.place(v) for v in steps]) for scale, steps in ((x, xs), (y, ys))]
     surface = Surface(places[0], places[1], values, measure, best, own.searched)

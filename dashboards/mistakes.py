@@ -105,15 +105,16 @@ def _picture(problem: Problem, ranked: Ranked) -> list[Figure]:
         caption += " The discounted pixels should be the hidden ones."
     if rows["label"].notna().all():  # Format 1 kept no wrong labels.
         training, train = stored.repairs(), stored.details.train[stored.order]
+        classes, files = np.asarray(training.labels), np.asarray(training.names)
         # A classifier gives a class and no match. Then one image of that class stands for it.
         found = [
-            np.argmax(train == match if match >= 0 else training.labels == label)
+            np.argmax(train == match if match >= 0 else classes == label)
             for match, label in zip(rows["match_index"], rows["label"], strict=True)
         ]
         matched = (rows["match_index"] >= 0).all()
         what = "The training images that they matched" if matched else "An image of the class given"
         views.append((what, list(training.repaired[found])))
-        below = [f"{training.labels[k]}\n{training.names[k]}" for k in found]
+        below = [f"{classes[k]}\n{files[k]}" for k in found]
         caption += " Look for whether you would have made the same mistakes."
     heading = f"{problem.name}, {ranked.condition}: {chosen(ranked)}"
     return [Figure(f"missed-{problem.stem}", heading, caption, Mosaic(views, above, below, frames))]

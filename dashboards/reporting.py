@@ -10,7 +10,7 @@ from dashboards.claims import DATASETS
 from dashboards.curves import curves
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Looks
-from dashboards.landscape import Terrain, landscape
+from dashboards.landscape import LandscapeView, landscape
 from dashboards.methods import methods
 from dashboards.mistakes import mistakes
 from dashboards.page import MAX_DATASETS, Answer, Chapter, Section
@@ -125,13 +125,14 @@ def _study(results: Results, found: list[Problem], looks: Looks) -> Chapter:
     leading = unpictured = best_of_each(found, lambda problem: problem.dataset)
     sections = []
     if finished:
-        first, terrains = summary(found)
-        for terrain in terrains[:MAX_DATASETS]:
-            looks.of(terrain.lines)  # The best methods get the first and clearest looks.
+        first, views = summary(found)
+        for view in views[:MAX_DATASETS]:
+            looks.of(view.lines)  # The best methods get the first and clearest looks.
         swept, fitted = curves(found, looks), fits.fits(found, looks)
-        for answer, terrain in list(zip(first.answers, terrains, strict=True))[:MAX_DATASETS]:
-            answer.figures = _illustrations(terrain, first, [swept, fitted], looks)
-        sections = [first, landscape(terrains, looks), methods(found)]
+        for answer, view in list(zip(first.answers, views, strict=True))[:MAX_DATASETS]:
+            answer.figures = _illustrations(view, first, [swept, fitted], looks)
+        shown = {figure.name for answer in first.answers for figure in answer.figures}
+        sections = [first, landscape(views, looks, shown), methods(found)]
         if results.report == "paper":
             sections[1:1] = [paper.verdicts(found), paper.figures(found, looks)[0]]
             unpictured = [problem for problem in leading if problem.dataset not in DATASETS]
@@ -144,10 +145,10 @@ def _study(results: Results, found: list[Problem], looks: Looks) -> Chapter:
 
 
 def _illustrations(
-    terrain: Terrain, first: Section, later: list[Section], looks: Looks
+    view: LandscapeView, first: Section, later: list[Section], looks: Looks
 ) -> list[Figure]:
     """Return the hidden test images, and the one figure that best supports the answer."""
-    problem = terrain.problem
+    problem = view.problem
     samples = record.hidden_images(first, problem)
 
     def take(*kinds: str) -> list[Figure]:
@@ -164,7 +165,7 @@ def _illustrations(
     if problem.damage != names.CLEAN and (repairs := take("repairs")):
         return repairs + samples
     supporting = take("methods-by-damage", "methods-by-classes", "methods-by-labelled")
-    supporting = supporting or terrain.leading(first, looks) or take("methods-by-level", "codes")
+    supporting = supporting or view.leading(first, looks) or take("methods-by-level", "codes")
     return samples + supporting
 
 

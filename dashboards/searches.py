@@ -1,6 +1,7 @@
 """What each search chose. The points that it tried are in `dashboards.landscape`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -35,9 +36,7 @@ def searches(problems: Sequence[Problem]) -> Section:
             rows.append(row)
 
     words = f"Each search tried to improve the {title(objective.measure)}"
-    caption = (
-        "If a search found its point in one of its last trials, more trials may find a better."
-    )
+    caption = "If a search found its point in one of its last trials, more trials may do better."
     if not of_fit:
         words += f" on {objective.condition} validation images, with {objective.distance}"
         caption += (
@@ -47,9 +46,6 @@ def searches(problems: Sequence[Problem]) -> Section:
     section = Section("Searches", f"{words}. Each seed has its own search, and its own choice.")
     if rows:
         table, folded = pd.DataFrame(rows), len(rows) > _MAX_UNFOLDED
-        more = {"heading": ["problem"], "hidden": ["dataset"]}
-        heading = "What each search chose"
-        section.items.append(
-            Table("searches", heading, caption, table, notes(problems), folded, **more)
-        )
+        whole = Table("searches", "What each search chose", caption, table, notes(problems), folded)
+        section.items.append(replace(whole, heading=["problem"], hidden=["dataset"]))
     return section

@@ -1,6 +1,6 @@
 """The first screen, which the terminal prints too: the answer to the study's question, in words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from dashboards import findings, glossary
-from dashboards.landscape import Terrain
+from dashboards.landscape import LandscapeView
 from dashboards.page import EXPLANATION, Answer, Finding, Number, Section
-from dashboards.problems import Problem, best_of_each, notes, occlusion, title
+from dashboards.problems import DAMAGE, Problem, best_of_each, notes, occlusion, title
 from dashboards.tables import Table
 from dashboards.wording import marked, outcome, seconds
 from study.results.ranked import Ranked
@@ -19,9 +19,10 @@ from tasks import names
 
 _MAX_BESIDE = 8
 _PARTS = "parts"
+_CSV_ONLY = ("lead", "p")
 
 
-def summary(problems: Sequence[Problem]) -> tuple[Section, list[Terrain]]:
+def summary(problems: Sequence[Problem]) -> tuple[Section, list[LandscapeView]]:
     """Return an answer for each dataset, without figures, and the landscape that goes with it."""
     section, by_dataset = Section("Summary"), dict[str, list[Problem]]()
     for problem in problems:
@@ -29,15 +30,15 @@ def summary(problems: Sequence[Problem]) -> tuple[Section, list[Terrain]]:
             by_dataset.setdefault(problem.dataset, []).append(problem)
     if len(by_dataset) > 1 and all(len(own) == 1 for own in by_dataset.values()):
         section.items.append(_overview([own[0] for own in by_dataset.values()], "best"))
-    terrains = []
+    views = []
     for own in by_dataset.values():
         worst = _most_damaged(own)
-        terrains.append(terrain := Terrain(worst or own[0], _best(worst or own[0])))
-        answer = _damage_answer(own, terrain) if worst else _answer(terrain)
+        views.append(view := LandscapeView(worst or own[0], _best(worst or own[0])))
+        answer = _damage_answer(own, view) if worst else _answer(view)
         if len(own) > 1:
             answer.tables.insert(0, _overview(own, f"best-{own[0].stem}"))
         section.answers.append(answer)
-    return section, terrains
+    return section, views
 
 
 def _verdict(problem: Problem) -> Verdict:
@@ -52,31 +53,35 @@ def _best(problem: Problem) -> Ranked:
     return verdict.factorization or verdict.winner
 
 
-def _task(problem: Problem) -> str:
-    return problem.name + ("" if problem.focus == names.TRAIN else f", tested on {problem.focus}")
+def _task(problem: Problem, name: str) -> str:
+    return name + ("" if problem.focus == names.TRAIN else f", tested on {problem.focus}")
 
 
-def _answer(terrain: Terrain) -> Answer:
+def _answer(view: LandscapeView) -> Answer:
     """Lead with the best factorization, and set its rivals and the baselines beside it."""
-    problem, best = terrain.problem, terrain.best
+    problem, best = view.problem, view.best
     verdict, won = _verdict(problem), findings.choices(problem, best)
     about = [title(best.measure)]
     if np.isfinite((interval := best.interval).low):
         about.append(f"95% interval {interval.low:.3f} to {interval.high:.3f}")
     if best.measure == names.RATE and (chance := problem.chance(problem.focus)):
         about.append(f"guessing gives {chance:.3f}")
-    # The controls that are ahead are among the findings.
-    remarks = tuple(line for line in best.remarks if not line.startswith("The control"))
+    meaning = replace(best, remarks=()).explain()  # Its remarks are said below.
+    row = next(row for row in problem.rows() if row.method == best.method)
+    if f"{row.value:.3f}" != f"{best.value:.3f}":
+        meaning += f" The table of methods has {row.value:.3f}, as it chooses only within each row."
     return Answer(
-        problem=_task(problem),
-        headline=findings.headline(best, won, terrain.shares),
+        problem=_task(problem, problem.name),
+        headline=findings.headline(best, won, view.shares),
         numbers=[Number(best.value, "; ".join(about))],
         choices=won,
-        meaning=replace(best, remarks=remarks).explain(),
+        meaning=meaning,
         findings=[
             *findings.leads(problem, verdict),
-            *findings.importance(terrain),
-            *findings.beside(verdict),
+            *findings.importance(view),
+            *findings.declined(problem),
+            *findings.overall_winner(verdict),
+            *findings.controls(verdict),
         ],
         winner=f"Winner on {problem.name}: {marked(verdict.winner)}",
         data=_data(problem),
@@ -112,11 +117,11 @@ def _beside(problem: Problem, best: Ranked) -> list[Table]:
     # The same distance on raw pixels shows what the basis adds. `parts` is there to show it.
     for row in problem.rows():
         is_pixels = row.reads_fit and row.axes["algorithm"] == "pixels"
-        if (is_pixels and row.distance in (best.distance, _PARTS)) or (
-            row.factorizes and row.distance == _PARTS != best.distance
-        ):
+        if is_pixels and row.distance in (best.distance, _PARTS):
             others.append(row)
-    others = best_of_each(others, lambda row: (row.factorizes or row.method, row.distance))
+        if row.factorizes and row.distance == _PARTS and best.distance != _PARTS:
+            others.append(row)
+    others = best_of_each(others, lambda row: _PARTS if row.factorizes else row.method)
     others = [row for row in others if row.method != best.method]
     if not others:
         return []
@@ -126,24 +131,14 @@ def _beside(problem: Problem, best: Ranked) -> list[Table]:
     for row in [best, *others[:_MAX_BESIDE]]:
         cells: dict[str, Any] = {"method": marked(row), EXPLANATION: _role(problem, row, best)}
         cells |= {measure: row.value, "seconds": seconds(problem, row)}
-        rows.append(
-            cells | _compared("compared with the first", None if row is best else lead(best, row))
-        )
+        if row is not best:
+            cells |= _compared("compared with the first", lead(best, row))
+        rows.append(cells)
     caption = "Seconds are for one fit and its scoring. " + describe_test(best.measure)
     if len(others) > _MAX_BESIDE:
         caption += " The table of methods has the rest."
     name, heading = f"summary-{problem.stem}", "Beside the baselines"
-    return [
-        Table(
-            name,
-            heading,
-            caption,
-            pd.DataFrame(rows),
-            problem.notes,
-            hidden=["lead", "p"],
-            remarks=_declined([best, *others]),
-        )
-    ]
+    return [Table(name, heading, caption, pd.DataFrame(rows), problem.notes, hidden=_CSV_ONLY)]
 
 
 def _role(problem: Problem, row: Ranked, best: Ranked) -> str:
@@ -161,15 +156,9 @@ def _role(problem: Problem, row: Ranked, best: Ranked) -> str:
     return words
 
 
-def _declined(rows: Iterable[Ranked]) -> list[str]:
-    """Explain the marks on the rows whose steps declined to run."""
-    steps = dict.fromkeys(step for row in rows for step in row.declined)
-    return [f"{step} declined: {names.DECLINED[step]}" for step in steps]
-
-
-def _compared(column: str, found: Lead | None) -> dict[str, Any]:
+def _compared(column: str, found: Lead) -> dict[str, Any]:
     """Return a comparison's cells: words for a reader, and numbers for the CSV file."""
-    return {column: outcome(found), "lead": found.value, "p": found.p} if found else {}
+    return {column: outcome(found), "lead": found.value, "p": found.p}
 
 
 def _overview(problems: Sequence[Problem], name: str) -> Table:
@@ -183,10 +172,8 @@ def _overview(problems: Sequence[Problem], name: str) -> Table:
     for problem, place in zip(problems, places, strict=True):
         best, verdict = _best(problem), _verdict(problem)
         row: dict[str, Any] = {"dataset": problem.dataset}
-        row |= {
-            axis.replace("train_occlusion", "training images"): str(place.get(axis))
-            for axis in varied
-        }
+        for axis in varied:
+            row["training images" if axis == DAMAGE else axis] = str(place.get(axis))
         if repaired:
             row["without repair"] = (_unrepaired(problem) or best).value
         row |= {"best factorization" if best.factorizes else "best method": marked(best)}
@@ -202,22 +189,16 @@ def _overview(problems: Sequence[Problem], name: str) -> Table:
         caption += " Without repair means with the squared loss, and the same distance."
     if problems[0].focus != names.TRAIN:
         caption += f" Tested on {' or '.join(dict.fromkeys(p.focus for p in problems))}."
-    hidden = ["lead", "p", *({"dataset"} - set(varied))]
+    hidden = [*_CSV_ONLY, *({"dataset"} - set(varied))]
     heading = "The best on each dataset" if "dataset" in varied else "The best in each case"
-    return Table(
-        name,
-        heading,
-        caption,
-        pd.DataFrame(rows),
-        notes(problems),
-        hidden=hidden,
-        remarks=_declined(map(_best, problems)),
-    )
+    steps = dict.fromkeys(step for problem in problems for step in _best(problem).declined)
+    remarks = [f"{step} declined: {names.DECLINED[step]}" for step in steps]
+    table = Table(name, heading, caption, pd.DataFrame(rows), notes(problems))
+    return replace(table, hidden=hidden, remarks=remarks)
 
 
 def _plain(problem: Problem, like: Ranked) -> Ranked | None:
-    """Return the best row that has a method's distance, and if possible its algorithm, but no
-    loss that could repair the training images."""
+    """Return the best row with the squared loss, a method's distance and, if any, its algorithm."""
     rows = [row for row in problem.rows() if not row.control and row.distance == like.distance]
     rows = [row for row in rows if row.axes.get("loss") in (None, names.USUAL["loss"])]
     own = [row for row in rows if row.axes.get("algorithm") == like.axes.get("algorithm")]
@@ -238,11 +219,11 @@ def _most_damaged(problems: Sequence[Problem]) -> Problem | None:
     return min(damaged, key=lambda p: names.merit(p.measure, (_unrepaired(p) or _best(p)).value))
 
 
-def _damage_answer(problems: Sequence[Problem], terrain: Terrain) -> Answer:
+def _damage_answer(problems: Sequence[Problem], view: LandscapeView) -> Answer:
     """Lead with what the worst damage does to a method, and with what repairs it."""
-    worst, best = terrain.problem, terrain.best
+    worst, best = view.problem, view.best
     plain, measure = _unrepaired(worst) or best, title(worst.measure)
-    wanted = {**worst.axes, "train_occlusion": names.CLEAN}
+    wanted = {**worst.axes, DAMAGE: names.CLEAN}
     before = next((_plain(p, plain) or _best(p) for p in problems if p.axes == wanted), None)
 
     numbers = [Number(plain.value, f"damaged by {worst.damage}\n{marked(plain)}")]
@@ -261,25 +242,29 @@ def _damage_answer(problems: Sequence[Problem], terrain: Terrain) -> Answer:
             said += f" The {loss} loss brings it back to {best.value:.3f}."
         else:
             said += f" No loss does significantly better; the {loss} loss gives {best.value:.3f}."
-        found.append(findings.sentence(f"The loss {loss}", {str(names.USUAL["loss"]): repair}))
+        if "loss" not in best.declined:
+            found.append(findings.sentence(f"The loss {loss}", {str(names.USUAL["loss"]): repair}))
     elif len({row.axes.get("loss") for row in worst.rows() if row.factorizes}) > 1:
         said += " None of the other losses repairs that."
 
-    answer, first = _answer(terrain), problems[0]
-    for each in answer.findings:
-        if each.tag in ("Parameters", "Control", "Declined"):
-            words = f"Under {worst.damage}, {each.text[0].lower()}{each.text[1:]}"
-            found.append(each._replace(text=words))
+    answer, first = _answer(view), problems[0]
+    for each in [
+        *findings.importance(view),
+        *findings.declined(worst),
+        *findings.controls(_verdict(worst)),
+    ]:
+        words = f"Under {worst.damage}, {each.text[0].lower()}{each.text[1:]}"
+        found.append(each._replace(text=words))
     winner = _verdict(first).winner
     where = "With clean training images" if first.damage == names.CLEAN else f"Under {first.damage}"
     words = f"{where}, the winner is {marked(winner)}, with {winner.value:.3f}. Export saves that."
     several = len({problem.damage for problem in problems} - {names.CLEAN}) > 1
     return replace(
         answer,
-        problem=_task(worst).replace(worst.name, worst.dataset, 1),
+        problem=_task(first, first.dataset),
         headline=said,
         numbers=numbers,
-        meaning="This damage does the most harm. The table has the others." * several,
+        meaning="This damage does the most harm. The table has the others." if several else "",
         findings=[*found, Finding("Winner", "", words)],
         winner=f"Winner on {first.name}: {marked(winner)}",
         tables=[] if len(problems) > 1 else answer.tables,

@@ -6,7 +6,7 @@ stay at the best setting.
 """
 
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import product
@@ -55,26 +55,25 @@ class Axis(NamedTuple):
 
     name: str
     levels: list[Any]
-    searched: bool
+    continuous: bool  # whether a search was free to try any number between its ends
     log: bool
+
+    @property
+    def numbers(self) -> list[float]:
+        return [level for level in self.levels if is_number(level)]
 
     @property
     def numeric(self) -> bool:
         """Whether all its values are numbers, and none is a word or unset."""
-        return all(map(is_number, self.levels))
-
-    @property
-    def continuous(self) -> bool:
-        """Whether a search was free to try any number between its ends."""
-        return self.searched and self.numeric
+        return self.numbers == self.levels
 
     def steps(self) -> list[Any]:
         """Return the values at which to draw it."""
         if not self.continuous:
             return self.levels
         space = np.geomspace if self.log else np.linspace
-        steps = space(self.levels[0], self.levels[-1], _STEPS)
-        whole = all(isinstance(level, int) for level in self.levels)
+        steps = space(self.numbers[0], self.numbers[-1], _STEPS)
+        whole = all(isinstance(level, int) for level in self.numbers)
         return np.unique(steps.round().astype(int) if whole else steps).tolist()
 
     def encode(self, values: Sequence[Any]) -> np.ndarray:
@@ -83,11 +82,14 @@ class Axis(NamedTuple):
         The levels of a grid are spaced evenly, because the user chose them as equal steps.
         """
         if self.continuous:
-            scale = np.log if self.log else np.asarray
-            low, high = scale(self.levels[0]), scale(self.levels[-1])
-            return ((scale(values) - low) / (high - low))[:, None]
-        place = {level: index for index, level in enumerate(self.levels)}
-        places = np.array([place[value] for value in values])
+            given = np.array([self.numbers[0], self.numbers[-1], *values], float)  # None is NaN.
+            low, high, *scaled = np.log(given) if self.log else given
+            places = (np.array(scaled) - low) / (high - low)
+            if self.numeric:
+                return places[:, None]
+            return np.column_stack([np.nan_to_num(places), np.isnan(places)])
+        index = {level: place for place, level in enumerate(self.levels)}
+        places = np.array([index[value] for value in values])
         if self.numeric:
             return places[:, None] / (len(self.levels) - 1)
         return np.eye(len(self.levels))[places]
@@ -139,8 +141,8 @@ class Landscape:
     ) -> Self:
         """Return the landscape of one problem's `trials`, under a method's condition and distance.
 
-        The values of searches are those that they steered by, on validation images. A grid has
-        only test values, so those are used for all trials if a grid varies anything too.
+        Searches are judged as they steered, on validation images. But a grid has only test values.
+        So if a grid varies anything too, all the trials are judged on the test images.
         """
         launch, anchor = results.launch, results.records[method.trial]
         metric = names.Metric(
@@ -174,9 +176,10 @@ class Landscape:
                 point.values.setdefault(seed, record.metrics[metric.name])
                 point.trials.setdefault(seed, record.id)
         ranges = {
-            axis: str(span).endswith("(log)")
+            axis: span.endswith("(log)")
             for cell in dict.fromkeys(record.cell for record in steps)
             for axis, span in launch.cells.get(cell or "", {}).items()
+            if ".." in span  # It is a range, and not a choice.
         }
         return cls(list(points.values()), setting(anchor), metric, ranges)
 
@@ -201,7 +204,7 @@ class Landscape:
             self._parts[name] = self._part(own)  # It is kept for its model.
         return self._parts[name]
 
-    def slice(self, name: str) -> "Slice":
+    def slice(self, name: str) -> Slice:
         """Return the values along one parameter, with the others held at the best setting."""
         if (parent := self._parent()) == name:  # Its other values have other parameters.
             groups = ([self.points[place] for place in places] for places in self._groups(name))
@@ -240,7 +243,7 @@ class Landscape:
         """Return each varied parameter's share of the variance, greatest first.
 
         A parameter is credited with the variance that it causes by itself, and with half of what it
-        causes together with others. For two parameters that is the Shapley value (Owen 2014).
+        causes together with others.
         The shares add up to 1, unless all the values are equal. Then they are 0.
         """
         variances = self._variances(self._without_seeds())
@@ -255,7 +258,9 @@ class Landscape:
         has = {(p.setting["algorithm"], axis) for p in self.points for axis in p.setting}
         varied, points, values, notes = self.varied(), [], [], []
         for point in self.points:
+            # "Unset" is one more word of a grid's axis, but it has no place in a range.
             own = [axis for axis in varied if (point.setting["algorithm"], axis) in has]
+            own = [axis for axis in own if axis in point.setting or not self.axes[axis].continuous]
             for seed, value in point.values.items():
                 points.append({axis: point.setting.get(axis) for axis in own})
                 values.append(value)
@@ -269,12 +274,12 @@ class Landscape:
 
     def _axis(self, name: str, levels: list[Any]) -> Axis:
         numbers = list(filter(is_number, levels))
-        searched = self.searched and name in self._ranges
-        positive = bool(numbers) and numbers[0] > 0
-        log = positive and (
-            self._ranges[name] if searched else numbers[-1] >= _DECADES * numbers[0]
-        )
-        return Axis(name, levels, searched, log)
+        continuous = self.searched and name in self._ranges and len(numbers) > 1
+        if not numbers or numbers[0] <= 0:
+            log = False
+        else:
+            log = self._ranges[name] if continuous else numbers[-1] >= _DECADES * numbers[0]
+        return Axis(name, levels, continuous, log)
 
     def _encode(self, settings: Sequence[Parameters]) -> np.ndarray:
         columns = (axis.encode([s.get(name) for s in settings]) for name, axis in self.axes.items())
@@ -298,9 +303,8 @@ class Landscape:
         kept = _spread_out(x, int(np.argmax([self.merit(point) for point in self.points])))
         # Lengths are in units of a parameter's whole range, and noise in those of the variance.
         shape = kernels.Matern(np.full(x.shape[1], 0.5), (0.15, 100), nu=2.5)
-        kernel = kernels.ConstantKernel(1, (0.1, 100)) * shape + kernels.WhiteKernel(
-            0.05, (1e-4, 1)
-        )
+        noise = kernels.WhiteKernel(0.05, (1e-4, 1))
+        kernel = kernels.ConstantKernel(1, (0.1, 100)) * shape + noise
         with warnings.catch_warnings(action="ignore"):  # An idle parameter reaches its bound.
             return GaussianProcessRegressor(kernel, normalize_y=True).fit(x[kept], y[kept])
 
@@ -318,9 +322,9 @@ class Landscape:
                 return word
         return None
 
-    def _variances(self, values: np.ndarray) -> Counter[str]:
+    def _variances(self, values: np.ndarray) -> dict[str, float]:
         """Return the variance of the points' values that is due to each parameter."""
-        found = Counter[str]()
+        found: dict[str, float] = defaultdict(float)
         if not self.axes or values.var() < _NO_VARIANCE:
             return found
         if parent := self._parent():
@@ -328,13 +332,14 @@ class Landscape:
             groups = self._groups(parent)
             for places in groups:
                 own = self._part(self.points[place] for place in places)._variances(values[places])
-                found.update({name: variance / len(groups) for name, variance in own.items()})
+                for name, variance in own.items():
+                    found[name] += variance / len(groups)
             found[parent] += _effect(np.array([[values[places].mean()] for places in groups]))
         elif len(self.points) == prod(len(axis.levels) for axis in self.axes.values()):
             # Every combination was tried, so the analysis of variance is exact and needs no model.
             for name in self.axes:
                 # Each group lists the other parameters' settings in one order.
-                groups = (sorted(places, key=self._position) for places in self._groups(name))
+                groups = [sorted(places, key=self._position) for places in self._groups(name)]
                 found[name] = _effect(np.array([values[places] for places in groups]))
         elif self.searched or len(self.points) < _ENOUGH_FOR_A_FOREST:
             # Optuna's random forest needs many points, spread evenly, and a search crowds its
@@ -367,6 +372,7 @@ class Landscape:
         return self._model.predict(encoded).clip(min(values) - margin, highest)
 
     def _position(self, place: int) -> list[int]:
+        """Return where a point lies on the grid."""
         setting = self.points[place].setting
         return [axis.levels.index(setting.get(name)) for name, axis in self.axes.items()]
 
@@ -393,7 +399,8 @@ def _covers(axis: Axis, points: Sequence[Point]) -> bool:
     """Whether some points are enough for a curve along an axis."""
     if len(points) < 2 or not axis.continuous:
         return len(points) > 1
-    return np.ptp(axis.encode([point.setting[axis.name] for point in points])) > _ENOUGH_RANGE
+    numbers = [point.setting[axis.name] for point in points if axis.name in point.setting]
+    return np.ptp(axis.encode(numbers)[:, 0]) > _ENOUGH_RANGE
 
 
 def _spread_out(x: np.ndarray, first: int) -> list[int]:
@@ -406,8 +413,10 @@ def _spread_out(x: np.ndarray, first: int) -> list[int]:
 
 
 def _effect(table: np.ndarray) -> float:
-    """Return a parameter's variance, from a row for each of its values and a column for each
-    setting of the others."""
+    """Return the variance that is due to one parameter: the mean of its main and total effects.
+
+    The table has a row for each of its values, and a column for each setting of the others.
+    """
     by_itself, in_all = table.mean(axis=1).var(), table.var(axis=0).mean()
     variance = float(by_itself + in_all) / 2
     return variance if variance > _NO_VARIANCE else 0.0

@@ -83,3 +83,19 @@ def test_the_trade_offs_have_each_settings_rates_and_time():
     assert points(clean.series[1]) == [rates[2], rates[4], rates[16]]
     assert time.series[1].x == pytest.approx([0.12, 0.14, 0.26])
     assert (time.series[-1].look, list(time.series[-1].y)) == (BEST, [0.8])
+
+
+@pytest.mark.parametrize("ranks", [[4], [4, 8]])
+@pytest.mark.parametrize("grid_wins", [True, False])
+def test_a_search_is_drawn_beside_a_grid_that_leaves_its_axis_unset(ranks, grid_wins):
+    def rate(row, *_):
+        return 0.3 + 0.4 * row["s_h"] if row["s_h"] else 0.1 + 0.8 * grid_wins
+
+    rows = make.grid(r=ranks, s_w=0.5, s_h=None)
+    rows += make.search("a", [0.2, 0.6, 0.4, 0.3, 0.5], ("s_w", "s_h"), r=4)
+    results = make.study(rows, rate, distances=ONE)
+    panels = make.shown(results)[2]["parameters-faces"].body.panels
+    (s_h,) = (panel for panel in panels if panel.x_label == "sparseness s_h")
+    assert len(s_h.series[0].x) == 5
+    assert not s_h.x_words
+    assert results.optuna().trials[-1].distributions["s_h"].high < 0.9

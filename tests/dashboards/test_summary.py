@@ -107,7 +107,9 @@ def test_parts_stands_beside_its_control_with_the_cost_of_each():
 def test_a_step_that_declined_is_no_measured_tie(declined_first, capsys):
     rows = make.grid(r=4, align=True, declined="align") + make.grid(r=4, align=False)
     results = make.study(rows[:: 1 if declined_first else -1], by(nmfsc=0.7), distances=ONE)
-    assert said(results) == [f"With align=True: {names.DECLINED['align']}"]
+    assert said(results) == [
+        f"{names.DECLINED['align']} This applies to nmfsc align=True with euclidean."
+    ]
     assert ("with euclidean (align declined)" in printed(results, capsys)) == declined_first
 
 
