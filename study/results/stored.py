@@ -58,8 +58,8 @@ class Repairs:
     damaged: np.ndarray
     trust: np.ndarray | None
     repaired: np.ndarray
-    labels: np.ndarray | None = None
-    names: np.ndarray | None = None
+    labels: np.ndarray
+    names: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

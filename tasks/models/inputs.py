@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tasks.data.decoding import as_stacks
+from tasks.data.labels import as_label
 from tasks.data.preparation import as_stack, prepare_all, unmask
 from tasks.data.scale import Scale, extents, of_new_image
-from tasks.data.selection import as_label
 from tasks.errors import InputError
 
 UNKNOWN = "unknown"
@@ -49,10 +49,13 @@ def class_names(labels: Any, count: int) -> list[str]:
         listed = None
     if listed is None or len(listed) != count:
         raise InputError(f"{count} images need a list of as many labels, or one text")
+    names = []
     for index, label in enumerate(listed):
-        if np.asarray(label, object).size != 1:
+        values = np.asarray(label, object)
+        if values.size != 1:
             raise InputError(f"image {index} needs one label, not {label!r:.60}")
-    return [as_label(np.asarray(label, object).item()) for label in listed]
+        names.append("" if label is np.ma.masked else as_label(values.item()))
+    return names
 
 
 def with_new_classes(classes: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:

@@ -15,10 +15,10 @@ from tasks.classification.batch import Batch
 from tasks.classification.confidence import THRESHOLD, Calibration
 from tasks.data import storage
 from tasks.data.decoding import Decoded, decode, refuse
+from tasks.data.labels import as_label
 from tasks.data.listing import ImageFile
 from tasks.data.preparation import Size
 from tasks.data.scale import EIGHT_BITS, Scale, implied, of_new_image
-from tasks.data.selection import as_label
 from tasks.errors import InputError
 from tasks.images.stacks import blocks, with_channels
 from tasks.methods import catalogue
@@ -190,7 +190,7 @@ class Model:
         """
         check_target(Path(path))
         # Without its plugin, a model is calibrated later, when it first predicts.
-        calibration = None if self._missing else self.calibration
+        calibration = self.calibration if self.can_predict else None
         header, arrays = model_file.pack_pipeline(self.pipeline)
         kept = "classes", "names", "about", "scale", "columns", "enrolled", "originals"
         header |= {name: getattr(self, name) for name in (*kept, "from_plugins")}
@@ -228,6 +228,11 @@ class Model:
         """The steps whose methods come from a plugin, such as "features" or "classifier"."""
         methods = self._methods.items()
         return [name for name, method in methods if not (method and catalogue.is_built_in(method))]
+
+    @property
+    def can_predict(self) -> bool:
+        """Whether all its methods are here. A study may give a model without its plugin."""
+        return not self._missing
 
     @cached_property
     def calibration(self) -> Calibration | None:

@@ -75,8 +75,8 @@ def describe_rejection(calibration: confidence.Calibration | None) -> str:
             "it has fewer than three classes, or an earlier release calibrated it."
         )
     return (
-        f"In calibration, {calibration.admitted:.0%} of the images of unknown classes (impostors) "
-        "were accepted, and --reject would miss those."
+        f"In calibration, {calibration.admitted:.0%} of the impostors (images of unknown classes) "
+        "were admitted. Expect --reject to miss about that share."
     )
 
 

@@ -27,17 +27,12 @@ def photos(tmp_path):
     return tmp_path / "photos"
 
 
-def test_the_winner_by_validation_predicts_at_the_logged_rate(
-    launch, invoke, out, photos, tmp_path
-):
+def test_the_winner_of_a_search_predicts_at_the_logged_rate(launch, invoke, out, photos, tmp_path):
     launch(SEARCH, f"dataset={photos}")
     shutil.rmtree(photos / "train")  # The store is enough.
     said = invoke(export, "small", file := tmp_path / "model.npz", "--out", out)
-    refits = support.table(out, "small").query("stage == 'best'")
-    validated = refits[["val/occluded/euclidean", "val/occluded/riemannian"]].stack()
-    row, column = validated.idxmax()
-    winner, distance = refits.loc[row], column.split("/")[-1]
-    assert "Chosen on validation" in said
+    best = study.load("small", out=out).winner()
+    winner, distance = support.table(out, "small").set_index("trial").loc[best.trial], best.distance
     assert winner["run_id"] in said
 
     rows = [line.split(",") for line in invoke(predict, file, photos / "test").splitlines()[1:]]
@@ -107,12 +102,13 @@ def test_it_says_how_to_pick(launch, invoke, out, photos, tmp_path):
 
 @pytest.mark.parametrize("axes", [[], [SEARCH, "seed=[0, 1]"]], ids=["grid", "search"])
 def test_export_writes_the_winner_that_the_launch_named(launch, invoke, out, tmp_path, axes):
-    [(setting, distance)] = re.findall(r"Winner on digits: (.*) with (\w+)", launch(*axes))
+    [named] = re.findall(r"Winner on digits: (.*)", launch(*axes))
     said = invoke(export, "small", file := tmp_path / "model.npz", "--out", out)
-    assert f"The winner is {setting} with {distance}." in said
-    assert ("Chosen on validation" if axes else "flatters") in said
-    model, trials = Model.load(file), study.load("small", out=out).trials.set_index("run_id")
-    assert (trials["setting"][model.about["run_id"]], model.distance) == (setting, distance)
+    results = study.load("small", out=out)
+    winner, model = results.winner(), Model.load(file)
+    assert f"The winner is {named}. {winner.explain()}" in said
+    assert model.about["run_id"] == results.records[winner.trial].run_id
+    assert model.distance == winner.distance
 
 
 def test_an_unfinished_study_is_exported_only_when_asked(launch, invoke, out, tmp_path):
@@ -131,3 +127,17 @@ def test_the_gallery_can_hold_every_image(launch, invoke, out, photos, tmp_path)
     assert len(model.images) == 240
     assert [p.label for p in model.predict_files(paths)] == [path.parent.name for path in paths]
     assert not [key for key in model.about if key.startswith("rr/")]
+
+
+def test_a_model_with_added_images_is_never_replaced(launch, invoke, out, tmp_path):
+    launch()
+    file = tmp_path / "model.npz"
+    arguments = "small", file, "--out", out
+    for gallery in "all", "train":  # A model that was only exported may be replaced.
+        said = invoke(export, *arguments, "--gallery", gallery)
+    model = Model.load(file)
+    assert f"{model.calibration.admitted:.0%} of the impostors" in said
+    model.add([np.eye(8)], "stroke").save(file)
+    before = file.read_bytes()
+    assert "images that were added" in invoke(export, *arguments, status=2)
+    assert file.read_bytes() == before

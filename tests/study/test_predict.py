@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -90,7 +91,7 @@ def test_reject_changes_only_the_labels_of_the_doubtful(photos):
     Image.new("L", (20, 24), "gray").save("blank.png")
     _, plain = predict("model.npz", "photos", "blank.png")
     result, rows = predict("model.npz", "photos", "blank.png", "--reject")
-    assert f"{Model.load('model.npz').calibration.admitted:.0%} of the images" in result.stderr
+    assert f"{Model.load('model.npz').calibration.admitted:.0%} of the impostors" in result.stderr
     doubtful = [float(row["confidence"]) < 0.5 for row in plain]
     assert (doubtful[-1], all(doubtful)) == (True, False)
     changed = [{"label": "unknown"} if doubt else {} for doubt in doubtful]
@@ -126,6 +127,31 @@ def test_folders_and_zips_are_searched_in_blocks(photos):
         row = found[f"photos/{photos.names[index]}"]
         assert row["match"].lstrip("'") == photos.names[index]
         assert float(row["distance"]) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_model_of_a_table_finds_its_columns_by_name(tmp_path, monkeypatch, ending):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("study.api.publishing.write_report", lambda *arguments, **options: None)
+    rng, kinds = np.random.default_rng(0), np.arange(45) % 3
+    table = pd.DataFrame(20 * np.eye(3)[kinds] + rng.random((45, 3)), columns=["ash", "oil", "tar"])
+    table["label"] = np.array(["a", "o", "t"])[kinds]
+    table[:30].to_csv("known.csv", index=False)
+    config = {"dataset": "known.csv", "algorithm": "nmf", "r": 3, "distances": "euclidean"}
+    study.run(config, workers=0, quiet=True).model().save("model.npz")
+
+    new = table[30:][["tar", "ash", "oil"]].assign(weight=7.5)
+    getattr(new, f"to_{ending}")(f"new.{ending}", index=False)
+    result, rows = predict("model.npz", f"new.{ending}", "known.csv")
+    assert result.exit_code == 0
+    assert [row["label"] for row in rows] == [*table["label"][30:], *table["label"][:30]]
+    assert rows[1]["path"] == f"new.{ending}[1]"
+
+    new.drop(columns="oil").to_csv("short.csv", index=False)
+    assert "needs one column headed oil" in predict("model.npz", "short.csv")[0].stderr
+    assert (
+        "leave it out for a table" in predict("model.npz", "known.csv", "--repair", "r")[0].stderr
+    )
 
 
 def test_text_stays_text(photos):

@@ -14,6 +14,7 @@ from tasks.factorization.fitting import factorize
 from tasks.methods import catalogue
 from tasks.methods.catalogue import Step
 from tasks.methods.plugins import Plugin
+from tasks.models.model_file import check_target
 from tasks.pipeline import Pipeline
 from tests import support
 
@@ -256,6 +257,14 @@ def test_a_model_whose_plugin_is_missing_still_says_that_it_needs_one(model, tmp
     assert step == {"distance emd": "classifier", "features grey": "features"}[own]
 
 
+def test_an_earlier_model_is_kept_from_export_if_images_may_have_been_added(tmp_path):
+    path = tmp_path / "m.npz"
+    check_target(format_2(path), keep_enrolled=True)  # That release could not add any.
+    check_target(format_3(path, about={"rr/clean/euclidean": 1}), keep_enrolled=True)
+    with pytest.raises(InputError, match="images that were added"):
+        check_target(format_3(path, about={"study": "mine"}), keep_enrolled=True)
+
+
 def test_only_a_model_or_an_empty_file_is_replaced(model, tmp_path):
     np.savez(tmp_path / "faces.npz", images=model.images)
     (tmp_path / "notes").write_text("Mine.")
@@ -486,6 +495,7 @@ def test_masked_pixels_of_an_added_image_are_filled_in(model):
         (["a", np.nan], "image 1 has no label"),
         (np.array(["a", np.nan]), "image 1 has no label"),
         (pd.Series(["a", pd.NA], dtype="string"), "image 1 has no label"),
+        (np.ma.masked_equal([3, 0], 0), "image 1 has no label"),
         ([" ", "a"], "image 0 has no label"),
         ("", "image 0 has no label"),
         (["a", "Unknown"], "image 1 is labelled 'Unknown'"),
