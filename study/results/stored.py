@@ -219,17 +219,21 @@ class StoredTrial:
         dataset, pipeline, rows = self.dataset, self.pipeline(distance), self.details.train
         if "trust" not in self._learned()[Factorize.name]:
             pipeline = pipeline.replace(extracted=None)  # They follow from the images.
+        given, labels, _ = self._training()
+        # The pipeline has the dataset's own array unless an image was damaged, moved or repaired.
+        unchanged = pipeline.train.pixels.array is dataset.images
+        originals = [] if unchanged else image_hashes(given[:], labels)
         about: dict[str, object] = {"study": self.store.name, "run_id": self.record.run_id}
         if whole_gallery:  # No rates: they were measured on images that are now in the gallery.
             others = np.setdiff1d(np.arange(len(dataset.labels)), rows)
             if len(others):
                 images = with_mask(dataset.images[others], dataset, others)
                 pipeline = pipeline.replace(H=None).add(images, dataset.labels[others])
+                originals += image_hashes(images, dataset.labels[others])
             rows = np.concatenate([rows, others])
         else:
             own = {metric.name for metric in self.launch.metrics() if metric.distance == distance}
             about |= {name: value for name, value in self.record.metrics.items() if name in own}
-        given = image_hashes(dataset.images[rows], dataset.labels[rows])
         return Model(
             pipeline,
             dataset.classes,
@@ -238,7 +242,7 @@ class StoredTrial:
             about,
             own=self.launch.own,
             columns=dataset.columns,
-            originals=sorted(set(given) - set(image_hashes(pipeline.images[:], pipeline.labels))),
+            originals=originals,
         )
 
     def _learned(self) -> dict[str, State]:

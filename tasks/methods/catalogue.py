@@ -42,9 +42,6 @@ PACKAGES: dict[type[Method], str] = {
 }
 """The package, or the module, that holds the built-in methods of each kind."""
 
-AXES = ("algorithm", "align", "features", "loss", "projection")
-"""The steps of which a trial takes one method each. It takes every distance and classifier."""
-
 _NONE: Mapping[str, Any] = MappingProxyType({})
 
 

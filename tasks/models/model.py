@@ -112,7 +112,7 @@ class Model:
     enrolled : bool
         Whether images have been added since its study.
     originals : sequence of str
-        Hashes of the training images that were moved or repaired, as they were given.
+        Hashes of training images as they were given, before they were moved or repaired.
 
     Examples
     --------

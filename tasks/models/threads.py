@@ -29,7 +29,7 @@ def in_threads(
     A plugin may not be safe to run twice at once, so it stays in the caller's thread.
     """
     with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
-        if has_plugin(pipeline):
+        if plugin_methods(pipeline):
             yield from map(function, items)
             return
         running: deque[Future[Result]] = deque()
@@ -54,9 +54,10 @@ def by_block(
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
-def has_plugin(pipeline: Pipeline) -> bool:
-    """Return whether a new image passes through any method that is not built in."""
-    return not all(is_built_in(pipeline.step(step.name).method) for step in PREDICTING_STEPS)
+def plugin_methods(pipeline: Pipeline) -> list[str]:
+    """Return the names of the methods that a new image passes through, if they are not built in."""
+    methods = (pipeline.step(step.name).method for step in PREDICTING_STEPS)
+    return [method.name for method in methods if not is_built_in(method)]
 
 
 @lru_cache(maxsize=1)

@@ -9,7 +9,7 @@ from tasks.classification.batch import Batch
 from tasks.factorization.fit import blend
 from tasks.methods import catalogue
 from tasks.methods.declarations import Classifier
-from tasks.models.threads import by_block, has_plugin
+from tasks.models.threads import by_block, plugin_methods
 from tasks.pipeline import Matches, Pipeline
 
 
@@ -54,11 +54,11 @@ def calibrate(pipeline: Pipeline) -> confidence.Calibration | None:
     try:
         return confidence.calibrate(pipeline.train.colour, labels, examine)
     except Exception as error:
-        if not has_plugin(pipeline):
+        if not (suspects := plugin_methods(pipeline)):
             raise
         # A plugin may need every class or image. It can still label, as it did in its study.
         warnings.warn(
-            f"{pipeline.step('classifier').method.name} gives no confidence: it fails on blanks, "
+            f"{' or '.join(suspects)} gives no confidence: it fails on blanks, "
             f"or when some classes are left out ({type(error).__name__}: {error})",
             stacklevel=1,
         )
