@@ -73,31 +73,32 @@ def verdict(data: Path | None, repeats: int) -> dict[str, Any]:
 
 def placebo(data: Path | None, repeats: int) -> dict[str, Any]:
     """Run a placebo against plain NMF on the digits, and judge many subsets of the seeds."""
-    rng, found = np.random.default_rng(0), {}
-    starts = {"grid": list(range(1, 9)), "search": {"low": 1, "high": 1000}}
-    datasets = {"rate": "digits", "clustering": {"name": "digits", "test_share": 0}}
     with TemporaryDirectory() as folder:
-        (plugin := Path(folder, "placebo.py")).write_text(_PLACEBO)
-        for measure, dataset in datasets.items():
-            for tuning, start in starts.items():
-                config = {
-                    "name": f"{measure}-{tuning}",
-                    "plugins": [str(plugin)],
-                    "dataset": dataset,
-                    "r": 8,
-                    "seed": list(range(10 * repeats)),
-                    "distances": ["euclidean"],
-                    "grid": [{"algorithm": "plain"}, {"algorithm": "placebo", "start": start}],
-                    "search": {"trials": 8, "repeats": 1},
-                }
-                results = study.run(config, out=folder, workers=0, quiet=True)
-                found[f"{measure}, {tuning}"] = {
-                    "its lead on all the seeds": float(_placebos_lead(results)["lead"]),
-                    "called better": {
-                        seeds: _called_better(results, seeds, 10 * repeats, rng) for seeds in SEEDS
-                    },
-                }
-    return found
+        return {
+            f"{task} {tuning}": _placebo(task, tuning, 10 * repeats, Path(folder))
+            for task in _DATASETS
+            for tuning in _STARTS
+        }
+
+
+def _placebo(task: str, tuning: str, seeds: int, folder: Path) -> dict[str, Any]:
+    (plugin := folder / "placebo.py").write_text(_PLACEBO)
+    config = {
+        "name": f"{task}-{tuning}",
+        "plugins": [str(plugin)],
+        "dataset": _DATASETS[task],
+        "r": 8,
+        "seed": list(range(seeds)),
+        "distances": ["euclidean"],
+        "grid": [{"algorithm": "plain"}, {"algorithm": "placebo", "start": _STARTS[tuning]}],
+        "search": {"trials": 8, "repeats": 1},
+    }
+    results, rng = study.run(config, out=folder, workers=0, quiet=True), np.random.default_rng(0)
+    whole = _placebos_lead(results)
+    return {
+        "on all the seeds": {"lead": float(whole["lead"]), "p": float(whole["p"])},
+        "called better": {some: _called_better(results, some, seeds, rng) for some in SEEDS},
+    }
 
 
 def _placebos_lead(results: Results) -> Any:
@@ -107,7 +108,7 @@ def _placebos_lead(results: Results) -> Any:
 
 def _called_better(results: Results, seeds: int, among: int, rng: np.random.Generator) -> float:
     outcomes = []
-    for _ in range(100):
+    for _ in range(_SUBSETS):
         kept = set(rng.choice(among, seeds, replace=False).tolist())
         records = {id: each for id, each in results.records.items() if each.axes["seed"] in kept}
         part = Results(results.store, results.launch, records, results.plugins)

@@ -4,11 +4,20 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dashboards.problems import DAMAGE, describe, occlusion
+from dashboards.problems import DAMAGE, describe, occlusion, title
 from study.results.comparing import Cell, Comparison, Row
 from study.results.results import Results
 from tasks import names
 from tasks.methods import catalogue
+
+_MEASURES = {
+    "balanced": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "cluster_accuracy": "clustering accuracy",
+    "nmi": "NMI",
+    "nmi_max": "NMI (max)",
+    names.HOLDOUT: "held-out error",
+}
 
 
 class Entry(NamedTuple):
@@ -29,6 +38,12 @@ class Entry(NamedTuple):
         """The name of its dataset, or the short name that the user gave that."""
         name = self.cell.column.dataset
         return self.results.launch.compare.names.get(name, name)
+
+    @property
+    def measure(self) -> str:
+        """The name of its measure as a paper would print it, or as the user has named it."""
+        name = self.cell.ranked.measure
+        return self.results.launch.compare.names.get(name) or _MEASURES.get(name, title(name))
 
 
 def comparisons_of(results: Results) -> list[Comparison]:

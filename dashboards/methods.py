@@ -95,7 +95,7 @@ def _lay_out(entries: Sequence[Entry]) -> tuple[dict[str, dict[str, dict[str, En
     for entry in sorted(
         entries, key=lambda each: (measures.index(each.cell.ranked.measure), is_secondary(each))
     ):
-        measure = title(entry.cell.ranked.measure)
+        measure = entry.measure
         tested = "" if entry.condition == names.TRAIN else f", {entry.condition}"
         if by_problem:
             part, column = measure + tested, entry.problem
@@ -187,19 +187,20 @@ def _line(row: Mapping[str, Entry], *, marked: bool) -> tuple[dict[Hashable, str
     """Return a row's cells as they are shown, and as the CSV file has them."""
     texts: dict[Hashable, str] = {}
     numbers: dict[str, Any] = {}
-    outcomes = Counter[str]()
+    outcomes, against = Counter[str](), dict[str, None]()
     for column, entry in row.items():
         ranked, tested = entry.cell.ranked, entry.cell.lead if marked else None
         mark = _MARKS.get(tested.outcome, "") if tested else ""
         texts[(column,)] = (mark if ranked.fair else "†") + _spread(ranked.value, ranked.sd)
         numbers |= {f"{column} mean": ranked.value, f"{column} sd": ranked.sd}
         numbers[f"{column} seeds"] = len(ranked.values)
+        numbers[f"{column} p"] = tested.p if tested else np.nan
         if tested and entry.cell.against:
             outcomes[tested.outcome] += 1
-            numbers |= {f"{column} p": tested.p, "against": entry.cell.against.name}
+            against[entry.cell.against.name] = None
     counts = {"wins": outcomes[BETTER], "ties": outcomes[TIE], "losses": outcomes[WORSE]}
     if any(counts.values()):
-        numbers |= counts
+        numbers |= {"against": "; ".join(against), **counts}
         texts[_COUNTS] = "/".join(map(str, counts.values())) if len(row) > 1 else ""
     return texts, numbers
 
@@ -231,7 +232,7 @@ def _caption(
 ) -> str:
     """Say what the table holds. The caption goes with the LaTeX, so it must be enough by itself."""
     results = [entry.cell.ranked for entry in entries]
-    measures = listed(list(dict.fromkeys(title(each.measure) for each in results)))
+    measures = listed(list(dict.fromkeys(entry.measure for entry in entries)))
     datasets = listed(list(dict.fromkeys(entry.dataset for entry in entries)))
     lines = [f"The {measures} on {datasets}."]
 

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dashboards.escaping import file_stem
+from study.results.comparing import Comparison
 from study.results.contest import Contest
 from study.results.judge import ProblemAxes
 from study.results.ranked import Ranked, Setting
 from study.results.ranked import title as title
 from study.results.results import Results
-from study.results.verdict import Verdict
+from study.results.verdict import Lead, Verdict
 from study.tracking.addresses import shareable
 from tasks import names
 from tasks.conditions.conditions import Occlusion
@@ -84,6 +85,14 @@ class Problem:
     def under(self, row: Ranked, condition: str, measure: str | None = None) -> Ranked:
         """Return a row under another condition or measure, with the same choice of settings."""
         return self.results.judge.under(row, condition, measure)
+
+    def own_leads(self) -> tuple[str, dict[str, Lead]] | None:
+        """Return the name of the method in `compare.against`, and its lead over each other row."""
+        wanted, judge = self.results.launch.compare, self.results.judge
+        if not wanted.against:
+            return None
+        table = Comparison(judge, self.measure, wanted.by, wanted.against, wanted.names)
+        return table.leads(self.dataset, self.axes)
 
     def chance(self, condition: str) -> float | None:
         """Return the rate of guessing. It is not known where each seed draws its own classes."""

@@ -210,9 +210,9 @@ def _tabulars(columns: list[Column], headings: list[str]) -> list[str]:
             cell = rf"\raggedright\textit{{{latex(heading, _LINE / 3)}}}"
             lines.append(rf"\multicolumn{{{len(columns)}}}{{{kind}}}{{{cell}}} \tabularnewline")
             used, above = used + ceil(printed_length(heading) / _LINE / 0.8), heading
-        for line in _stacked_lines(columns, texts):
-            lines.append(row(line, place))
-            used += height(line)
+        first, *deviations = _stacked_lines(columns, texts)
+        lines += [row(first, place), *map(row, deviations)]
+        used += height(first) + len(deviations)
     return [*lines, r"\hline", _END]
 
 

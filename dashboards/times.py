@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-import numpy as np
 import pandas as pd
 
 from dashboards.entries import Entry
@@ -35,16 +34,11 @@ def times(name: str, entries: Sequence[Entry]) -> Table:
         name,
         "Times",
         caption,
-        pd.concat([labels, values.map(_three_figures)], axis=1),
+        pd.concat([labels, values], axis=1),
         folded=True,
         labels=2,
-        data=pd.concat([labels, values], axis=1),
         heading=["part"],
     )
-
-
-def _three_figures(value: float) -> str:
-    return "" if np.isnan(value) else np.format_float_positional(float(f"{value:.3g}"), trim="-")
 
 
 def _fit_seconds(entry: Entry) -> list[float]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from study.results.judge import Judge
+from study.results.judge import Judge, ProblemAxes
 from study.results.ranked import DISTANCE, Ranked, Setting, shared_axes, variant
 from study.results.verdict import Lead, lead
 from tasks import names
@@ -119,6 +119,25 @@ class Comparison:
                 }
                 for row, ranked in results.items():
                     yield Cell(row, column, ranked, *self._test(row, results))
+
+    def leads(self, dataset: str, problem: ProblemAxes) -> tuple[str, dict[str, Lead]] | None:
+        """Return the best reference's name, and its lead over each row that is tested against it.
+
+        They are the tests of the table, in one problem and under the condition that judges it.
+        """
+        for column in self.columns:
+            if column.dataset == dataset and set(column.problem) <= set(problem.items()):
+                results = {
+                    row: row.ranked[column]
+                    for row in self.rows
+                    if column in row.ranked
+                    and all(row.own.get(axis, value) == value for axis, value in problem.items())
+                }
+                if ours := next((row for row in self.references if row in results), None):
+                    tests = {row.name: self._test(row, results) for row in results}
+                    own = {name: test for name, (by, test) in tests.items() if by is ours and test}
+                    return ours.name, {name: test.reversed() for name, test in own.items()}
+        return None
 
     def frame(self) -> pd.DataFrame:
         """Return what `Results.compare` gives."""

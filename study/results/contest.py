@@ -88,6 +88,7 @@ class Contest:
         chosen = Ranked(
             **described,
             among=len(members),
+            searches=sum(bool(each.searched) for each in members),
             tuned=tuned_axes(members),
             unfair=unfair,
             unset=self._unset(like or best),

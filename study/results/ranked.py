@@ -173,7 +173,7 @@ class Ranked(Setting):
     trial : str
         The trial to pass to `Results.fit`, `Results.predictions` or `Results.model`.
     among : int
-        The number of settings that it was chosen from.
+        The number of settings that it was chosen from. A search counts as one.
     tuned : tuple of str
         The axes in which those settings differ, and those that a search chose.
     unfair : str
@@ -192,12 +192,14 @@ class Ranked(Setting):
     tuned: tuple[str, ...]
     unfair: str
     # The rest is for the verdict and the report.
+    searches: int  # how many of those it was chosen from are searches
     unset: tuple[str, ...]  # the numbers that an otherwise equal row sets, and this one does not
     facts: DatasetFacts
     members: tuple[Setting, ...]
     picks: Mapping[int, tuple[Setting, ...]]  # by seed and fold
     tested: np.ndarray  # the units that were dealt into those folds
     answers: Mapping[int, Answers] = field(default_factory=dict)  # by seed
+    alone: float | None = None  # for a winner, the value of its own row
     remarks: tuple[str, ...] = ()
 
     @property
@@ -283,10 +285,15 @@ class Ranked(Setting):
             lines.append(f"A search chose {listed(self.searched)} without seeing a test image.")
         if self.among > 1:
             unit, others = ("test image", "images") if self.answers else ("seed", "seeds")
+            fixed, searches = self.among - self.searches, self.searches
+            kinds = [f"{fixed:,} setting{'s' * (fixed > 1)}"] if fixed else []
+            kinds += [f"{searches:,} search{'es' * (searches > 1)}"] if searches else []
             lines.append(
-                f"It is the best of {self.among:,} settings, so each {unit} was scored with the "
-                f"setting that did best on other {others}."
+                f"It is the best of {listed(kinds)}. To keep the value fair, each {unit} was "
+                f"scored with the one that did best on other {others}."
             )
+        if self.alone is not None and f"{self.alone:.3f}" != f"{self.value:.3f}":
+            lines.append(f"That was not always this method, which by itself has {self.alone:.3f}.")
         return lines
 
 

@@ -85,6 +85,21 @@ class Lead:
             found.append("search")
         return tuple(found)
 
+    def reversed(self) -> "Lead":
+        """Return the same comparison from the other side.
+
+        Returns
+        -------
+        Lead
+
+        Examples
+        --------
+        >>> lead = results.verdict().rivals[0]
+        >>> lead.reversed().value == -lead.value
+        True
+        """
+        return Lead(self.second, self.first, -self.value, -self.high, -self.low, self.p, self.seeds)
+
     def explain(self) -> str:
         """Say which method is ahead, whether the lead is real, and if a step did nothing.
 
@@ -157,9 +172,8 @@ def decide(contest: Contest) -> Verdict:
     merit = names.merit(winner.measure, winner.value)
     ahead = [row for row in baselines if names.merit(row.measure, row.value) > merit]
     beaten_by = [lead(winner, row) for row in ahead if row.control]
-    remarks = (*winner.remarks, *map(_beaten, beaten_by))
     is_factorization = factorization is winner
-    winner = replace(winner, remarks=remarks)
+    winner = replace(winner, remarks=tuple(map(_beaten, beaten_by)))
     factorization = winner if is_factorization else factorization
 
     rivals = [lead(fits[0], row) for row in fits[1:]]
@@ -218,13 +232,7 @@ def _first_of(contest: Contest, rows: Sequence[Ranked]) -> Ranked:
         return rows[0]
     members = {setting for row in rows for setting in row.members}
     first = contest.row([each for each in contest.settings if each in members], like=rows[0])
-    remarks = ()
-    if f"{first.value:.3f}" != f"{rows[0].value:.3f}":
-        remarks = (
-            f"Its row in the table of methods has {rows[0].value:.3f}, because only that row's "
-            "settings are chosen among there.",
-        )
-    return replace(first, tuned=rows[0].tuned, members=rows[0].members, remarks=remarks)
+    return replace(first, tuned=rows[0].tuned, members=rows[0].members, alone=rows[0].value)
 
 
 def _baselines(contest: Contest) -> list[Ranked]:

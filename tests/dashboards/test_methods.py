@@ -71,7 +71,7 @@ def test_each_measure_is_a_part_and_a_clustering_has_a_row_for_each_algorithm():
     rows, measures = make.grid(algorithm=["nmf", "pca"], r=4), {"balanced": False, "nmi": True}
     table = tables(make.study(rows, measures=measures))["methods-faces"]
     counts = table.rows["part"].value_counts(sort=False).to_dict()
-    assert counts == {"recognition rate": 9, "balanced": 8, "nmi": 2}
+    assert counts == {"recognition rate": 9, "balanced accuracy": 8, "NMI": 2}
 
 
 def test_several_datasets_are_columns_with_mean_ranks_and_friedmans_test():
@@ -110,7 +110,7 @@ def test_numbers_of_classes_are_the_columns_of_one_table():
     [part] = table.parts()
     titles = [f"{k} classes" for k in range(4, 21, 2)]
     assert [column.name for column in part] == ["method", *titles, "mean rank", "W/T/L"]
-    assert table.headings() == ["nmi"] * 3 + ["cluster_accuracy"] * 3
+    assert table.headings() == ["NMI"] * 3 + ["clustering accuracy"] * 3
     assert part[0].texts[:3] == ["GNMF", "nmf", "pca (control)"]
     assert part[-1].texts[:3] == ["", "0/0/9", "0/0/9"]
     assert not any("Friedman" in line for line in table.footnotes())

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from dashboards.problems import problems
 from study.config.schema import CompareSettings
 from tasks.errors import InputError
 from tests.dashboards import make
@@ -63,6 +64,19 @@ def test_the_config_gives_the_rows_their_names_and_the_best_match_is_the_referen
     assert np.allclose(among_three / named, 3)
     by_short_name = results.compare(against="Ours, no penalty")
     assert set(by_short_name["against"].dropna()) == {"Ours, no penalty"}
+
+
+def test_the_users_own_method_has_the_tables_tests_from_its_own_side():
+    results = study(labelled=[0.1, 0.5], compare={"by": ["algorithm"], "against": "mine"})
+    name, leads = problems(results)[1].own_leads()
+    table = results.compare().query("condition == 'occluded' and labelled == 0.5")
+    assert name == "mine"
+    assert {row: lead.outcome for row, lead in leads.items()} == {
+        "nmf": "better",
+        "pixels": "worse",
+    }
+    assert [lead.p for lead in leads.values()] == list(table["p"].dropna())
+    assert leads["nmf"].first.value == pytest.approx(0.74)
 
 
 def test_a_comparison_keeps_the_distance_the_same():
