@@ -22,6 +22,9 @@ SEEDS = (1, 2, 3, 5, 10)
 LEAD = 0.05
 """How much better a method is, where it really is better."""
 
+_DATASETS = {"recognition": "digits", "clustering": {"name": "digits", "test_share": 0}}
+_STARTS = {"grid": list(range(1, 9)), "search": {"low": 1, "high": 1000}}
+_SUBSETS = 60  # of the seeds, for each number of them
 _PLACEBO = """
 import numpy as np
 from tasks import Fit, Number, algorithm
