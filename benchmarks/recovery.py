@@ -7,10 +7,10 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy.io import loadmat
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import normalized_mutual_info_score
 
+from benchmarks.samples import columns, sample
 from tasks.classification.clustering import cluster
 from tasks.conditions.conditions import Occlusion
 from tasks.conditions.painting import occlude
@@ -44,12 +44,11 @@ NOISE: dict[str, dict[str, object]] = {
     "laplace 0.1": {"laplace": 0.1},
 }
 LOSSES = ("squared", "l1", "l21", "huber", "correntropy", "cauchy", "robust")
-_UNLIT = ("*_Ambient.pgm", "*.bad")
 
-Table = dict[str, dict[str, float]]
+Figures = dict[str, dict[str, float]]
 
 
-def errors(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Table:
+def errors(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Figures:
     """Return each loss's recovery error, over that of a squared fit to the undamaged images."""
     dataset, rows = load(Source(name), data_dir), []
     for seed in seeds:
@@ -65,7 +64,7 @@ def errors(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Ta
     return _means(rows)
 
 
-def rates(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Table:
+def rates(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Figures:
     """Return rates on damaged test images, by training images, loss, projection and distance."""
     dataset, rows = load(Source(name), data_dir), []
     for seed in seeds:
@@ -87,9 +86,9 @@ def rates(data_dir: Path | None, name: str, seeds: Sequence[int] = SEEDS) -> Tab
     return _means(rows)
 
 
-def clusters(data_dir: Path, name: str, seeds: Sequence[int]) -> Table:
+def clusters(data_dir: Path, name: str, seeds: Sequence[int]) -> Figures:
     """Return the NMI of k-means on each loss's H, where every image is damaged and fitted."""
-    (clean, labels), rows = _pictures(data_dir, name), []
+    (clean, labels), rows = sample(data_dir, name), []
     for seed, kind in product(seeds, ["undamaged", *NOISE]):
         images = damaged(clean, kind, (seed, 0))[0]
         for loss in LOSSES:
@@ -131,28 +130,6 @@ def fit(
     )
 
 
-def columns(images: np.ndarray) -> np.ndarray:
-    return images.reshape(len(images), -1).T
-
-
-def _pictures(data_dir: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return all of ORL, or about 400 small images of another set. ETH-80 is in colour."""
-    if name == "gt":
-        stored = loadmat(data_dir / "GT.mat")
-        images = stored["x"].transpose(2, 0, 1) / np.float32(255)
-        return images[:405], stored["label"].ravel()[:405]
-    source, chosen = {
-        "orl": (Source("orl", size=(32, 32)), slice(None)),
-        "eth": (Source("eth", data_dir / "ETH-80.zip", size=(20, 20)), slice(0, None, 8)),
-        "yale": (
-            Source("yale", data_dir / "CroppedYale.zip", size=(28, 32), exclude=_UNLIT),
-            slice(0, 756, 2),
-        ),
-    }[name]
-    dataset = load(source, data_dir)
-    return dataset.images[chosen], dataset.labels[chosen]
-
-
 def _rates(
     dataset: Dataset,
     seed: int,
@@ -170,7 +147,7 @@ def _rates(
     return {name: float(dataset.correct(matches[name].label, truth).mean()) for name in names}
 
 
-def _means(rows: Sequence[tuple[str, str, float]]) -> Table:
+def _means(rows: Sequence[tuple[str, str, float]]) -> Figures:
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row, column, value in rows:
         values[row][column].append(value)

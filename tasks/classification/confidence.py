@@ -1,14 +1,16 @@
 """How sure a prediction is, for any distance or classifier, learnt from the training images alone.
 
-An image must pass two tests: that it is no stranger, and that it is this kind of picture at all.
-Both weigh how far the best class leads the others, and how like a training image the picture's
-edges are. The lead alone would not do, as a blank may be far nearer to one class than to the rest.
-Nor would the least cost, as occlusion moves the costs of all classes together.
+An image must pass two tests. The *impostor test* asks whether it belongs to a known class. The
+*picture test* asks whether it is this kind of picture at all, and not a blank, noise or scenery.
+Each test is a weighted sum of the `evidence`: how far the best class leads the others, and how much
+the picture's edges are like a training image's. The lead alone would not do, as a blank may be far
+nearer to one class than to the rest. Nor would the least cost, as occlusion raises all the costs.
 
-The tests are fitted on held-out training images, clean and occluded. Whole classes are held out
-as strangers, and random fields stand for blanks, noise and scenery.
+`calibrate` fits the tests on held-out training images, clean and occluded. Whole classes are held
+out as impostors, and noise images stand for the other kinds of picture.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,30 +23,39 @@ from tasks.images.filters import curvatures, moved, patch_mean, reduced, resize,
 THRESHOLD = 0.5
 """The confidence below which a prediction is doubtful."""
 
-_RUNNERS_UP = 3
-_MANY_CLASSES = 15  # With fewer, the next few are too much like all the others to be a share.
-_PIXELS, _TEMPLATES = 1024, 512  # Likeness is judged at this size, against about so many images.
-_LEVELS = 32  # The whole number that a direction of unit length is stored as.
-_FAINT = 0.004  # Differences below this share of the range of grey levels count as flat.
+# The evidence. Stored models hold weights for its columns, so their meaning must not change.
+_LIKENESS, _MARGIN, _RATIO, _LEAD = _COLUMNS = range(4)
+_RUNNERS_UP = 3  # The margin is over the mean of so many classes, which is steadier than one.
+_MANY_CLASSES = 15  # With fewer, the runners-up are too much like all the others to be a share.
+_PIXELS = 1024  # Likeness is judged at this size, and against about so many training images,
+_TEMPLATES = 512  # so that it costs less than the recognition itself.
+_LEVELS = 32  # A direction of unit length is stored as this whole number.
+_FAINT = 0.004  # Differences below this share of the range, one level of a byte, count as flat.
 
+# What is held out. These bound the time that calibration takes.
 _FOLDS = 5
 _LARGE = 20_000  # After two folds, no more are run once so many images have been trained on.
-_PROBES = 32  # Known images in a fold, and as many strangers.
-_FIELDS = 100  # In all folds together.
-_COVERED, _SHIFT = 0.3, 0.07
+_PROBES = 32  # The known images in a fold, and as many impostors.
+_ONE_IN = 10  # A class gives one image, and one more for every so many that it has.
+_NOISE_IMAGES = 100  # In all folds together.
+# How the images are changed.
+_COVERED = 0.3  # The share under a square. It is as much as the threshold is meant to bear.
+_SHIFT = 0.07  # A class's only image is mirrored and moved by this share, to stand for another.
+_SMOOTHEST = 3  # Amplitudes in a noise image fall with frequency to a power up to this.
+_EXTRA_WHITE = 0.5  # Powers are drawn from this far below 0, so that a seventh is white noise.
 
-_LIKENESS, _MARGIN, _RATIO, _LEAD = range(4)  # The columns of `evidence`.
-# A method is weak if its leads alone would refuse more of the known images, clean and occluded.
+# The impostor test admits this many times the share of right answers that it refuses.
+_LENIENCY = 1.4
+# A method is weak if its leads alone would then refuse more of the known images than this.
 _WEAK_ABOVE = 0.16
-# The most of the clean known images that a test may refuse. A weak method's margins vary more.
-_STRONG_REFUSES, _WEAK_REFUSES, _KIND_REFUSES = 0.11, 0.035, 0.06
-_ENOUGH = 100  # With fewer known images to go by, the first of those shrinks.
-# The share of strangers admitted is a multiple of that of right answers refused, within limits.
-_LENIENCY, _ADMITTED = 1.4, (0.03, 1 / 8)
-# The deviations by which a picture must beat the fields, with several images a class and with one.
-# A strong margin stops most by itself, so there it is less if occluded images need that.
-_BEATS, _ONLY_BEATS, _LEAST_BEATS = 2.75, 2.4, 1.5
-_STEEPNESS = 2  # Log odds for each standard deviation of what a test is to stop.
+_MOST_REFUSED = 0.04  # No test may refuse a greater share of the clean known images,
+_MOST_REFUSED_IF_STRONG = 0.11  # but for a strong method's impostor test, which is worth more.
+# A picture must beat the noise images' mean score by so many of their standard deviations.
+_BEATS = 2.75
+_BEATS_FROM_ONE = 2.4  # With one image a class, other views of that class look less like it.
+_BEATS_IF_STRONG = 1.5  # This may suffice for occluded images, as a strong margin stops noise too.
+_QUARTILE = 0.25  # Scores are skewed, so this quantile stands for the low end of a group.
+_STEEPNESS = 2  # The log odds for each standard deviation of what a test is to stop.
 _TINY = 1e-12
 
 
@@ -60,6 +71,12 @@ class Calibration(NamedTuple):
     admitted : float or None
         The share of the clean held-out impostors that passed both tests. It is None if there were
         too few classes to hold any out, or if the model was stored without it.
+
+    Examples
+    --------
+    >>> tests = Calibration(weights=[[0, 10, 0, 0], [20, 0, 0, 0]], cuts=[2, 4])
+    >>> tests.confidence(np.array([[0.6, 0.5, 0.1, 9.0], [0.1, 0.5, 0.1, 9.0]])).round(2)
+    array([0.95, 0.12])
     """
 
     weights: list[list[float]]
@@ -69,7 +86,7 @@ class Calibration(NamedTuple):
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> "Calibration":
         """Return it from its stored fields. Those of another shape raise a ValueError."""
-        weights = np.array(stored["weights"], float).reshape(2, 4)
+        weights = np.array(stored["weights"], float).reshape(2, len(_COLUMNS))
         cuts = np.array(stored["cuts"], float).reshape(2)
         admitted = stored.get("admitted")
         return cls(weights.tolist(), cuts.tolist(), None if admitted is None else float(admitted))
@@ -87,10 +104,11 @@ class Likeness:
     """The greatest correlation of a grey picture's edges with a training image's, from 0 to 1."""
 
     def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
-        order = np.argsort(labels, kind="stable")
-        firsts = np.unique(labels, return_index=True)[1]
-        sample = images[np.union1d(firsts, order[:: -(-len(order) // _TEMPLATES)])]
-        self._shape, self._span = reduced(images.shape[1:], _PIXELS), np.ptp(sample) or 1
+        first_of_each_class = np.unique(labels, return_index=True)[1]
+        evenly_spread = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _TEMPLATES)]
+        sample = images[np.union1d(first_of_each_class, evenly_spread)]
+        self._shape = reduced(images.shape[1:], _PIXELS)
+        self._span = np.ptp(sample) or 1
         small = resize(sample, self._shape)
         steps = (0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)
         if len(steps) * len(small) <= _TEMPLATES:  # So few images show few poses.
@@ -117,18 +135,24 @@ class Likeness:
 def evidence(costs: np.ndarray, likeness: np.ndarray, class_count: int) -> np.ndarray:
     """Return four columns from the costs, which are images by classes. None is negative.
 
-    They are the likeness; the margin, which is the best class's lead over the next few as a share
-    of its lead over all; that first lead as a share of the costs; and the lead over all.
+    They are the likeness, the margin, the ratio and the lead. The lead is how far the best class is
+    ahead of the others' mean. Its lead over the runners-up alone gives the margin, as a share of
+    that, and the ratio, as a share of the costs themselves.
     """
     best, behind = costs.min(axis=1), np.sort(shortfalls(costs), axis=1)
-    behind = behind[:, 1:] if costs.shape[1] > 1 else behind
+    if costs.shape[1] > 1:
+        behind = behind[:, 1:]
     near, lead = behind[:, :_RUNNERS_UP].mean(axis=1), behind.mean(axis=1)
     margin = behind[:, 0] if class_count < _MANY_CLASSES else near / (lead + _TINY)
-    return np.stack([likeness, margin, near / (abs(best) + abs(best + near) + _TINY), lead], axis=1)
+    ratio = near / (abs(best) + abs(best + near) + _TINY)
+    return np.stack([likeness, margin, ratio, lead], axis=1)
 
 
 def shortfalls(costs: np.ndarray) -> np.ndarray:
-    """Return how far each class is behind the best. Infinity is twice the last, or else 1."""
+    """Return how far each class is behind the best.
+
+    A class of infinite cost is twice as far behind as the last of the others, or else 1.
+    """
     behind = costs - costs.min(axis=1, keepdims=True)
     finite = np.isfinite(behind)
     last = behind.max(axis=1, keepdims=True, where=finite, initial=0)
@@ -142,122 +166,105 @@ def calibrate(
 ) -> Calibration:
     """Fit both tests for one method.
 
-    Args:
-        images: The training images, count by height by width by channels.
-        examine: `examine(kept, shown)` trains the method on the images with the indices `kept`. It
-            returns the label and the `evidence` of each image of `shown`.
+    Parameters
+    ----------
+    images : ndarray
+        The training images, count by height by width by channels.
+    labels : ndarray
+        Their classes.
+    examine : callable
+        `examine(kept, shown)` trains the method on the images with the indices `kept`. It returns
+        the label and the `evidence` of each image of `shown`.
     """
-    rng, probed, chance = np.random.default_rng(0), list[_Probes](), []
+    rng = np.random.default_rng(0)
     folds = list(_folds(np.unique(labels, return_inverse=True)[1], rng))
-    for kept, chosen in folds:
-        clean, truth, only = images[chosen], labels[chosen], np.isin(chosen, kept)
-        moves = Occlusion.parse({"shift": _SHIFT})
-        clean[only] = occlude(clean[only][:, :, ::-1], moves, len(probed)).images
-        shown, fields = _with_occluded(clean, rng), _fields(_FIELDS // len(folds), images, rng)
-        found, table = examine(kept, np.concatenate([*shown, fields]))
-        count = len(shown) * len(clean)
-        copies = np.stack(np.split(table[:count], len(shown)), axis=1)
-        right = np.stack(np.split(found[:count], len(shown)), axis=1) == truth[:, None]
-        probed.append(_Probes(copies, right, np.isin(truth, labels[kept]), only))
-        chance.append(table[count:])
-    return _fit(_Probes(*map(np.concatenate, zip(*probed, strict=True))), np.concatenate(chance))
+    shift = Occlusion.parse({"shift": _SHIFT})
+    probes, noise = [], []
+    for number, (kept, chosen) in enumerate(folds):
+        clean, truth = images[chosen], labels[chosen]
+        mirrored = np.isin(chosen, kept)
+        clean[mirrored] = occlude(clean[mirrored][:, :, ::-1], shift, number).images
+        copies = _with_occluded(clean, rng)
+        noise_images = _noise_images(_NOISE_IMAGES // len(folds), images, rng)
+        found, table = examine(kept, np.concatenate([*copies, noise_images]))
+
+        by_copy = np.arange(len(copies) * len(clean)).reshape(len(copies), -1).T
+        right, known = found[by_copy] == truth[:, None], np.isin(truth, labels[kept])
+        probes.append(_Probes(table[by_copy], right, known, mirrored))
+        noise.append(table[by_copy.size :])
+    return _fit(_Probes(*map(np.concatenate, zip(*probes, strict=True))), np.concatenate(noise))
 
 
 class _Probes(NamedTuple):
+    """What the method made of the held-out images."""
+
     evidence: np.ndarray  # Images by copies by columns. The first copy is clean.
-    right: np.ndarray  # Images by copies: whether the label was.
+    right: np.ndarray  # Images by copies: whether the label was right.
     known: np.ndarray  # Whether the image's class was trained on.
-    only: np.ndarray  # Whether it is its class's only one, trained on and shown mirrored and moved.
+    mirrored: np.ndarray  # Whether it is its class's only one, and so was trained on too.
+
+    @property
+    def mostly_mirrored(self) -> bool:
+        """Whether most classes have one image. Its mirror image is a poor guide to new ones."""
+        return bool(self.mirrored.sum() > self.known.sum() / 2)
 
 
-def _fit(probes: _Probes, fields: np.ndarray) -> Calibration:
-    known, columns = probes.evidence[probes.known], fields.shape[1]
-    right = probes.evidence[probes.right] if probes.right.any() else known[:, 0]
-    strangers = probes.evidence[~probes.known].reshape(-1, columns)
-    others = strangers if len(strangers) else fields
-    mirrored = probes.only.sum() > len(known) / 2  # Those are a poor guide to new images.
+def _fit(probes: _Probes, noise: np.ndarray) -> Calibration:
+    """Fit both tests, given the evidence of the held-out images and of the noise images."""
+    known = probes.evidence[probes.known]
+    weights, cut, strong = _impostor_test(probes, noise)
 
-    weights = _weights(right, others, [_MARGIN, _LEAD], pooled=True)
-    cut = _balance(right @ weights, strangers @ weights)
-    refuses = _WEAK_REFUSES if mirrored else _STRONG_REFUSES * min(len(known) / _ENOUGH, 1)
-    if weak := np.mean(known @ weights <= cut) > _WEAK_ABOVE:
-        weights = _weights(right, others, [_LIKENESS, _MARGIN, _RATIO])
-        cut, refuses = _balance(right @ weights, strangers @ weights), _WEAK_REFUSES
-    # The least of a few scores is too high a cut, so one of a stranger's is put below them.
-    scores = np.append(known[:, 0] @ weights, np.quantile(others @ weights, 0.25))
-    cut = 0 if weak and mirrored else min(cut, np.quantile(scores, refuses))
+    picture_weights = _weights(np.concatenate(known), noise, [_LIKENESS, _MARGIN, _LEAD])
+    chance = np.mean(noise @ picture_weights)
+    picture_cut = chance + _STEEPNESS * (_BEATS_FROM_ONE if probes.mostly_mirrored else _BEATS)
+    if strong:  # Try to accept every known image that the impostor test accepts.
+        lowest = np.min(known @ picture_weights, where=known @ weights >= cut, initial=picture_cut)
+        picture_cut = max(lowest, chance + _STEEPNESS * _BEATS_IF_STRONG)
+    held_out = probes.evidence[probes.known & ~probes.mirrored, 0]
+    if len(held_out):
+        picture_cut = min(picture_cut, np.quantile(held_out @ picture_weights, _MOST_REFUSED))
 
-    kind = _weights(known.reshape(-1, columns), fields, [_LIKENESS, _MARGIN, _LEAD])
-    chance = np.mean(fields @ kind) + _STEEPNESS * (_ONLY_BEATS if mirrored else _BEATS)
-    if not weak:
-        lowest = np.min(known @ kind, where=known @ weights >= cut, initial=chance)
-        chance = max(lowest, np.mean(fields @ kind) + _STEEPNESS * _LEAST_BEATS)
-    if (held_out := probes.known & ~probes.only).any():
-        chance = min(chance, np.quantile(probes.evidence[held_out, 0] @ kind, _KIND_REFUSES))
-    tests = Calibration([weights.tolist(), kind.tolist()], [float(cut), float(chance)])
+    tests = Calibration([weights.tolist(), picture_weights.tolist()], [cut, float(picture_cut)])
     passed = tests.confidence(probes.evidence[~probes.known, 0]) >= THRESHOLD
     return tests._replace(admitted=float(passed.mean()) if len(passed) else None)
 
 
-def _folds(
-    classes: np.ndarray, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield images to train on, and probes: images of those classes, and strangers."""
-    sizes = np.bincount(classes)
-    if len(sizes) > 2:
-        groups = np.array_split(rng.permutation(len(sizes)), min(_FOLDS, len(sizes)))
-    else:
-        groups = [np.array([])] * _FOLDS
-    for unseen in groups[: max(_LARGE // len(classes), 2)]:
-        order = np.lexsort((rng.random(len(classes)), classes))  # By class, shuffled within each.
-        own = classes[order]
-        place, stranger = np.arange(len(own)) - np.searchsorted(own, own), np.isin(own, unseen)
-        spare = ~stranger & (place <= sizes[own] // 10)
-        known, strangers = (rng.permutation(order[pool])[:_PROBES] for pool in (spare, stranger))
-        kept = np.setdiff1d(order[~stranger], known[sizes[classes[known]] > 1])
-        yield kept, np.concatenate([known, strangers])
+def _impostor_test(probes: _Probes, noise: np.ndarray) -> tuple[np.ndarray, float, bool]:
+    """Return its weights, its cut, and whether the method is strong: its leads alone suffice."""
+    known = probes.evidence[probes.known]
+    right = probes.evidence[probes.right] if probes.right.any() else known[:, 0]
+    impostors = probes.evidence[~probes.known].reshape(-1, len(_COLUMNS))
+    unwanted = impostors if len(impostors) else noise
 
+    weights = _weights(right, unwanted, [_MARGIN, _LEAD], fisher=True)
+    cut = _balance(right @ weights, impostors @ weights)
+    strong = bool(np.mean(known @ weights <= cut) <= _WEAK_ABOVE)
+    if not strong:
+        weights = _weights(right, unwanted, [_LIKENESS, _MARGIN, _RATIO])
+        cut = _balance(right @ weights, impostors @ weights)
+    if probes.mostly_mirrored:
+        return weights, 0.0, strong  # No score is negative, so all pass.
 
-def _with_occluded(images: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return the images, then each under a plain square, then under part of an upturned one."""
-    plain = rng.uniform(images.min(), images.max(), (len(images), 1, 1, 1)).astype(images.dtype)
-    busy = np.roll(rng.permutation(images)[:, ::-1], images.shape[2] // 3, axis=2)
-    square, copies = Occlusion.parse({"square": _COVERED}), [images]
-    for fill in plain, busy:
-        hidden = occlude(images, square, int(rng.integers(2**32))).hidden
-        copies.append(np.where(hidden[..., None], fill, images))
-    return copies
-
-
-def _fields(count: int, like: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return black, white, and Gaussian fields from white noise to smoother than photographs."""
-    height, width, channels = like.shape[1:]
-    # They are cut from fields twice the size, as those wrap round.
-    frequencies = np.hypot(np.fft.fftfreq(2 * height)[:, None], np.fft.rfftfreq(2 * width))
-    frequencies[0, 0] = 1
-    exponents, levels, contrasts = rng.random((3, count, 1, 1))
-    spectra = np.fft.rfft2(rng.normal(size=(count, 2 * height, 2 * width)))
-    fields = np.fft.irfft2(spectra / frequencies ** (3.5 * exponents - 0.5).clip(0))[
-        :, :height, :width
-    ]
-    fields -= fields.mean(axis=(1, 2), keepdims=True)
-    fields = levels + contrasts / 2 * fields / (fields.std(axis=(1, 2), keepdims=True) + _TINY)
-    fields[0], fields[1] = 0, 1
-    return (like.max() * fields.clip(0, 1)).astype(like.dtype)[..., None].repeat(channels, axis=3)
+    # The least of a few scores is too high a cut, so a low score of an impostor is put among them.
+    scores = np.append(known[:, 0] @ weights, np.quantile(unwanted @ weights, _QUARTILE))
+    highest_cut = np.quantile(scores, _MOST_REFUSED_IF_STRONG if strong else _MOST_REFUSED)
+    return weights, float(min(cut, highest_cut)), strong
 
 
 def _weights(
-    wanted: np.ndarray, unwanted: np.ndarray, used: list[int], *, pooled: bool = False
+    wanted: np.ndarray, unwanted: np.ndarray, used: list[int], *, fisher: bool = False
 ) -> np.ndarray:
-    """Weigh each column by how far most of the wanted stand out from the unwanted's spread.
+    """Weigh each `used` column by how far most of the wanted stand out from the unwanted's spread.
 
-    If `pooled`, it is Fisher's rule, by the means and both spreads.
+    With `fisher`, it is Fisher's rule, by the means and the spreads of both.
     """
-    typical = wanted.mean(axis=0) if pooled else np.quantile(wanted, 0.25, axis=0)
-    gaps = typical - unwanted.mean(axis=0)
-    variances = unwanted.var(axis=0) + pooled * wanted.var(axis=0) + (0.05 * gaps) ** 2 + _TINY**2
+    if fisher:
+        typical, variances = wanted.mean(axis=0), unwanted.var(axis=0) + wanted.var(axis=0)
+    else:
+        typical, variances = np.quantile(wanted, _QUARTILE, axis=0), unwanted.var(axis=0)
+    gaps = np.maximum(typical - unwanted.mean(axis=0), 0)
     weights = np.zeros(len(gaps))
-    weights[used] = (gaps.clip(0) / variances)[used]
+    weights[used] = (gaps / (variances + _TINY**2))[used]
     if not weights.any():
         weights[used[0]] = 1
     return _STEEPNESS * weights / (np.std(unwanted @ weights) or 1)
@@ -269,6 +276,55 @@ def _balance(genuine: np.ndarray, impostors: np.ndarray) -> float:
         return np.inf
     scores = np.sort(np.concatenate([genuine, impostors]))
     cuts = (scores[:-1] + scores[1:]) / 2
-    refused, stopped = (np.searchsorted(np.sort(m), cuts) / len(m) for m in (genuine, impostors))
-    allowed = np.clip(_LENIENCY * refused, *_ADMITTED)
-    return cuts[np.abs(allowed - (1 - stopped)).argmin()]
+    refused = np.searchsorted(np.sort(genuine), cuts) / len(genuine)
+    admitted = 1 - np.searchsorted(np.sort(impostors), cuts) / len(impostors)
+    return cuts[np.abs(_LENIENCY * refused - admitted).argmin()]
+
+
+def _folds(
+    classes: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the indices to train on, and those to examine: of the same classes, and impostors."""
+    sizes = np.bincount(classes)
+    if len(sizes) > 2:
+        groups = np.array_split(rng.permutation(len(sizes)), min(_FOLDS, len(sizes)))
+    else:
+        groups = [np.array([])] * _FOLDS
+    for unseen in groups[: max(_LARGE // len(classes), 2)]:
+        order = np.lexsort((rng.random(len(classes)), classes))  # By class, shuffled within each.
+        own = classes[order]
+        place_in_class = np.arange(len(own)) - np.searchsorted(own, own)
+        is_impostor = np.isin(own, unseen)
+        is_spare = ~is_impostor & (place_in_class <= sizes[own] // _ONE_IN)
+        known = rng.permutation(order[is_spare])[:_PROBES]
+        impostors = rng.permutation(order[is_impostor])[:_PROBES]
+        held_out = known[sizes[classes[known]] > 1]  # A class's only image must stay.
+        yield np.setdiff1d(order[~is_impostor], held_out), np.concatenate([known, impostors])
+
+
+def _with_occluded(images: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return the images, then each under a flat square, then under part of an upturned one."""
+    flat = rng.uniform(images.min(), images.max(), (len(images), 1, 1, 1)).astype(images.dtype)
+    textured = np.roll(rng.permutation(images)[:, ::-1], images.shape[2] // 3, axis=2)
+    square, copies = Occlusion.parse({"square": _COVERED}), [images]
+    for fill in flat, textured:
+        hidden = occlude(images, square, int(rng.integers(2**32))).hidden
+        copies.append(np.where(hidden[..., None], fill, images))
+    return copies
+
+
+def _noise_images(count: int, like: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return black, white, and Gaussian noise that ranges from white to smoother than photos."""
+    height, width, channels = like.shape[1:]
+    draws, levels, contrasts = (rng.random((count, 1, 1)) for _ in range(3))
+    powers = np.maximum((_SMOOTHEST + _EXTRA_WHITE) * draws - _EXTRA_WHITE, 0)
+    # They are cut from images of twice the size, since those wrap round.
+    frequencies = np.hypot(np.fft.fftfreq(2 * height)[:, None], np.fft.rfftfreq(2 * width))
+    frequencies[0, 0] = 1
+    spectra = np.fft.rfft2(rng.normal(size=(count, 2 * height, 2 * width)))
+    noise = np.fft.irfft2(spectra / frequencies**powers)[:, :height, :width]
+    noise -= noise.mean(axis=(1, 2), keepdims=True)
+    noise /= noise.std(axis=(1, 2), keepdims=True) + _TINY
+    images = np.clip(levels + contrasts / 2 * noise, 0, 1)
+    images[0], images[1] = 0, 1
+    return (like.max() * images).astype(like.dtype)[..., None].repeat(channels, axis=3)

@@ -2,25 +2,34 @@
 
 Stacks are float32, count by height by width, with values from 0 to 1. A sound pixel follows
 Student's t with five degrees of freedom, cut off at 0 and 1. Values on the seams between pixels
-come as two stacks: `level` is height + 1 by width, and `upright` is that of the transposed ones.
+come as two stacks. `level` is for the horizontal seams, and is height + 1 by width. `upright` is the
+same for the transposed images.
 """
+
+import math
 
 import numpy as np
 
 from tasks.jit import kernel
 
-ZERO = np.float32(0)
-ONE = np.float32(1)
-FIVE = np.float32(5)
-PEAK = np.float32(0.3796)  # Student's density at its centre.
-SQUARED_SCALE = np.float32(0.6)  # Its squared scale, over its variance.
-# The weights, counted in neighbours, of the prior on their mean residual and on their variance.
-SHIFT_PRIOR = np.float32(0.7)
+# Python's own numbers would turn the arithmetic into float64, which is half as fast.
+ZERO, ONE = np.float32([0, 1])
+LOWEST = np.float32(-np.inf)
+
+DEGREES = np.float32(5)  # The loops below raise `tails` to the power (5 + 1) / 2.
+PEAK = np.float32(2 / math.gamma(DEGREES / 2) / math.sqrt(DEGREES * math.pi))  # Of the density.
+SQUARED_SCALE = (DEGREES - 2) / DEGREES  # Its squared scale, over its variance.
+# Its mass from 0 to x is close to x / 2√(x² + s), where s is this many times the squared scale.
+SOFTNESS = np.float32(1.6)
+
+# A pixel's trusted neighbours correct its prediction by their mean residual, and its variance by
+# their spread. The usual variance counts as so many more neighbours, since eight are few.
 VARIANCE_PRIOR = np.float32(6)
 UNSHARED = np.float32(0.4)  # The share of a residual's variance that no neighbour foretells.
-FLAT_VALUES = 4
-LOWEST = np.float32(-1e30)
-THINNEST = 3  # A box's least height.
+
+FLAT_EXCESS = 6  # A flat value is this many times as common as the values next to it.
+NEARBY = 2  # That is, as so many distinct values either side.
+THINNEST = 3  # The least height of a box. Anything thinner is a line of the scene.
 
 
 @kernel
@@ -30,19 +39,18 @@ def mark_flat(Y: np.ndarray, ordered: np.ndarray, flat: np.ndarray) -> None:
     `ordered` is Y with each row sorted.
     """
     count, n = Y.shape
-    values, runs = np.empty(n, np.float32), np.zeros(n + 4, np.int64)
+    values, runs = np.empty(n, np.float32), np.empty(n, np.int64)
     for k in range(count):
         distinct = start = 0
         for i in range(1, n + 1):
-            values[distinct], runs[distinct + 2] = ordered[k, start], i - start
             if i == n or ordered[k, i] != ordered[k, start]:
+                values[distinct], runs[distinct] = ordered[k, start], i - start
                 distinct, start = distinct + 1, i
-        runs[distinct + 2 : distinct + 4] = 0
-        found = 0
         for v in range(distinct):
-            nearby = (runs[v] + runs[v + 1] + runs[v + 3] + runs[v + 4]) / 4
-            if runs[v + 2] > 6 * nearby + max(n / 200, 4) and found < FLAT_VALUES:
-                found += 1
+            if runs[v] <= FLAT_EXCESS:
+                continue
+            others = runs[max(v - NEARBY, 0) : min(v + NEARBY + 1, distinct)].sum() - runs[v]
+            if runs[v] > FLAT_EXCESS * (others / (2 * NEARBY) + 1):
                 for i in range(n):
                     flat[k, i] += Y[k, i] == values[v]
 
@@ -61,12 +69,18 @@ def compare(
 ) -> np.ndarray:
     """Set `ratio` to each pixel's likelihood if sound over that if damaged. Images are rows.
 
-    Args:
-        variance: Each pixel's variance, which `scales` multiplies for each image.
-        densities: Each image's density of damage at a value that is not flat, and at one that is.
-        peak: Is set to the ratio for a residual of zero at unit scale.
+    Parameters
+    ----------
+    variance : ndarray
+        Each pixel's variance, which `scales` multiplies for each image.
+    densities : ndarray
+        Each image's density of damage at a value that is not flat, and at one that is.
+    peak : ndarray
+        It is set to the ratio for a residual of zero at unit scale.
 
-    Returns:
+    Returns
+    -------
+    ndarray
         The factor by which an EM step changes each image's scale.
     """
     steps = np.empty(len(Y), np.float32)
@@ -75,15 +89,15 @@ def compare(
         scale, squares, total = SQUARED_SCALE * scales[k], ONE, ONE
         for i in range(Y.shape[1]):
             squared, residual = scale * variance[i], Y[k, i] - fitted[k, i]
-            tails = FIVE * squared / (FIVE * squared + residual * residual)
+            tails = DEGREES * squared / (DEGREES * squared + residual * residual)
             below = min(max(fitted[k, i], ZERO), ONE)
-            above, soft = ONE - below, np.float32(1.6) * squared
+            above, soft = ONE - below, SOFTNESS * squared
             # Twice the mass between 0 and 1, from a curve that is close to Student's.
             low, high = np.sqrt(below * below + soft), np.sqrt(above * above + soft)
             inside = (below * high + above * low) * (usual + extra * flat[k, i])
             peak[k, i] = (PEAK + PEAK) * low * high / inside
             ratio[k, i] = peak[k, i] * tails * tails * tails / np.sqrt(squared)
-            squares += np.float32(6) * trust[k, i] * (ONE - tails)
+            squares += (DEGREES + ONE) * trust[k, i] * (ONE - tails)
             total += trust[k, i]
         steps[k] = squares / total
     return steps
@@ -96,6 +110,13 @@ def _around(padded: np.ndarray, width: int, sums: np.ndarray) -> None:
     for i in range(len(sums)):
         outer = above[i] + above[i + 1] + above[i + 2] + below[i] + below[i + 1] + below[i + 2]
         sums[i] = outer + level[i] + level[i + 2]
+
+
+@kernel
+def _scratch(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `padded` and the `sums` that `_neighbours` needs."""
+    padded = np.zeros((3, height + 2, width + 2), np.float32)
+    return padded, np.zeros((len(padded), height, width + 2), np.float32)
 
 
 @kernel
@@ -112,7 +133,7 @@ def _neighbours(
         for j in range(width):
             weight, residual = trust[i, j], y[i, j] - fitted[i, j]
             count[j], first[j], second[j] = weight, weight * residual, weight * residual * residual
-    for moment in range(3):
+    for moment in range(len(sums)):
         _around(padded[moment].ravel(), width + 2, sums[moment].ravel()[:-2])
 
 
@@ -133,20 +154,19 @@ def weigh(
     prediction lacks are not taken for speckle. Each of an image's channels is a picture here.
     """
     count, height, width = Y.shape
-    padded = np.zeros((3, height + 2, width + 2), np.float32)
-    sums = np.zeros((3, height, width + 2), np.float32)
+    padded, sums = _scratch(height, width)
     for k in range(count):
         _neighbours(Y[k], fitted[k], trust[k], padded, sums)
         scale, variance = scales[k // len(variances)], variances[k % len(variances)]
         for i in range(height):
             for j in range(width):
                 weight, first, second = sums[0, i, j], sums[1, i, j], sums[2, i, j]
-                share = ONE / (weight + SHIFT_PRIOR)
-                prior = scale * variance[i, j] * (UNSHARED + (ONE - UNSHARED) * SHIFT_PRIOR * share)
+                share = ONE / (weight + ONE)
+                prior = scale * variance[i, j] * (UNSHARED + (ONE - UNSHARED) * share)
                 squares = VARIANCE_PRIOR * prior + max(second - first * first * share, ZERO)
                 squared = SQUARED_SCALE * squares / (weight + VARIANCE_PRIOR)
                 residual = Y[k, i, j] - fitted[k, i, j] - first * share
-                tails = FIVE * squared / (FIVE * squared + residual * residual)
+                tails = DEGREES * squared / (DEGREES * squared + residual * residual)
                 sound = (ONE - speckle[k, i, j]) * peak[k, i, j] * tails * tails * tails
                 damaged = speckle[k, i, j] * np.sqrt(squared)
                 trust[k, i, j] = outside[k, i, j] * sound / (sound + damaged)
@@ -156,14 +176,13 @@ def weigh(
 def refine(Y: np.ndarray, fitted: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Return `fitted`, with each pixel moved by the mean residual of its trusted neighbours."""
     count, height, width = Y.shape
-    padded = np.zeros((3, height + 2, width + 2), np.float32)
-    sums = np.zeros((3, height, width + 2), np.float32)
+    padded, sums = _scratch(height, width)
     refined = np.empty(Y.shape, np.float32)
     for k in range(count):
         _neighbours(Y[k], fitted[k], trust[k], padded, sums)
         for i in range(height):
             for j in range(width):
-                refined[k, i, j] = fitted[k, i, j] + sums[1, i, j] / (sums[0, i, j] + SHIFT_PRIOR)
+                refined[k, i, j] = fitted[k, i, j] + sums[1, i, j] / (sums[0, i, j] + ONE)
     return refined
 
 
@@ -183,8 +202,10 @@ def _best_box(
             inside[j, i + 1] = inside[j, i] + gain[i, j]
         for j in range(width + 1):
             sides[j, i + 1] = sides[j, i] + upright[j, i]
+    # A column of the box, with the seams at its ends, scores down_to[bottom] + down_from[top].
     down_to, down_from = inside + level.T, level.T - inside
 
+    # First find the top and the bottom. An opened box has a left side, and a closed one has both.
     score, top, bottom = LOWEST, 0, 0
     opened, closed = np.empty(height + 1, np.float32), np.empty(height + 1, np.float32)
     for t in range(height + 1 - THINNEST):
@@ -198,6 +219,7 @@ def _best_box(
             if closed[b] > score:
                 score, top, bottom = closed[b], t, b
 
+    # Then search those rows again, to see where the best box began and ended.
     run = best = LOWEST
     start = left = right = 0
     for j in range(width):

@@ -1,44 +1,74 @@
 """How far to trust each pixel, given a prediction of it. Fits and repairs share this model.
 
-A sound pixel is Student-distributed about its prediction. A damaged one takes any value, or one of
-a few flat values such as black. Damage is speckle, which strikes pixels one by one, or it covers
-regions. Images are float32 rows throughout, with values from 0 to 1.
+A sound pixel is Student-distributed about its prediction. A damaged one takes any value, or a
+*flat* value: one that recurs exactly, as black does under a black square. Damage is either
+*speckle*, which strikes pixels one by one, or a *region*, which `regions.py` finds.
+
+Start reading at `settle`. Images are float32 rows throughout, with values from 0 to 1.
 """
 
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from tasks.factorization.algebra import TINY
+from tasks.factorization.regions import Regions
+
 Shape = tuple[int, ...] | None
 
-_BLIND_ROUNDS = 6  # Their prediction is the mean image: a better one would follow the damage.
-_ANNEALING = 0.7  # The share of the other rounds over which the prediction sharpens.
-_REGION_ROUND, _BOX_ROUNDS = 1, (2, 6)
-_SCALES = 0.8, 2.0  # An image's variance over the usual. Any higher would excuse an occluder.
-_MEDIAN_SQUARE = 0.317  # Of Student's t at unit variance.
-_POOLING = 0.3  # The share of a pixel's deviation that is taken from all pixels.
-_LEAST_SPECKLE, _MOST_SPECKLE = 1e-4, 0.95
-_EVIDENCE = -0.4, 2.0  # The limits on one pixel's log odds of lying in a region.
-_FAMILIAR = 0.5  # The least share of an image, boxes and paint aside, that must look sound.
-_PAINT_EVIDENCE = -3.0, 6.0  # Added to those in an image with paint, which leaves less doubt.
-_WINDOW = 7
-_LONE = 0.05, 0.17  # In a window, these shares of lone pixels mean no speckle, and only speckle.
+# The first rounds predict the mean image, since a better prediction would follow the damage.
+_MEAN_ROUNDS = 6
+# In each later round the prediction is sharper, and the last is as good as the predictor can make.
+_SHARPER_ROUNDS = 9
+# Trust this near to 0 or 1 is rounded off, so that sound pixels come through a repair unchanged.
+_CERTAINTY = 0.01
 
-_SIDE = 50  # In larger images, this many pixels along a side count as independent.
-_FULL_STEP, _CHEAPEST = 1.05, 0.03  # At this sharpness, an outline's cost has fallen to this share.
-_BORDER = 0.5  # The share that it costs along the border of the image.
-_BOXES, _BOX_SCORE = 3, 17.0
-_BOX_STEP = 0.45  # A seam that is sharper than this speaks for a box's side.
-_BOX_PIXEL = 0.03  # What sound-looking pixels inside count for against it.
-_BOX_ODDS = 3.0  # The prior log odds of damage inside a box.
+# Two facts about Student's t with five degrees of freedom, at unit variance.
+_MEAN_ABSOLUTE = 0.735
+_MEDIAN_SQUARE = 0.317
+
+# This share of a pixel's deviation comes from all pixels, as its own estimate may be far too low.
+_POOLING = 0.3
+# One image's variance may be this far from the usual. Any higher would excuse an occluder.
+_LEAST_SCALE, _MOST_SCALE = 0.8, 2.0
+# No share is estimated as 0 or 1, from which the EM algorithm could never return.
+_LEAST_SPECKLE = 1e-4
+_LEAST_FLAT = 1 / 256  # What chance gives to one grey level of a byte.
+_MOST_SHARE = 0.95
+_FIRST_SPECKLE = 0.5  # Before anything is known, a pixel is as likely damaged as sound.
+
+# One pixel's log odds of lying in a region are kept within these limits. Much of an occluder
+# matches the prediction by chance, and a few wrong pixels may be only glasses or a stroke.
+_LEAST_EVIDENCE, _MOST_EVIDENCE = -0.4, 2.0
+# An image has a flat fill if flat values are this many times as common in its damage as is usual.
+_FILLED = 4
+_FILL_EVIDENCE = 6.0  # The upper limit is higher by this at its flat values, which leave no doubt.
+# The log odds are then lowered a little, or a region could spread over pixels that say nothing.
+_RELUCTANCE = 0.1
+# They fall further by this many times the mean variance, since a wrong pixel means less where the
+# prediction is vague. Without that, objects on a plain background pass for occluders.
+_VAGUENESS = 5
+# If less than this share of an image looks sound, it is of another kind, as under a harsh light.
+_FAMILIAR = 0.5
+
+# A lone pixel is this much above or below all four of its neighbours. Pure noise has 24% of them.
+_LONE_STEP = 0.1
+_LONE_IN_IMAGE = 0.02  # Sound photographs have a smaller share of them.
+_LONE_IN_WINDOW = 0.05  # A small window of one may have more.
+_LONE_RANGE = 0.12  # With this much above those shares, every pixel may be speckle.
+_WINDOW = 7  # The side of those windows. One holds about 12 lone pixels of pure noise.
+_QUIET_PART = 0.25  # This quantile of an image's windows is taken to lie outside any patch.
 
 
 class Noise(NamedTuple):
     """How sound images depart from their predictions.
 
-    Attributes:
-        variance: Of each pixel.
-        flat_share: The share of their pixels that have flat values, as a plain background does.
+    Attributes
+    ----------
+    variance : ndarray
+        The variance of each pixel.
+    flat_share : float
+        The share of their pixels that have flat values, as a plain background does.
     """
 
     variance: np.ndarray
@@ -46,27 +76,29 @@ class Noise(NamedTuple):
 
     @classmethod
     def measure(cls, residuals: np.ndarray, trust: np.ndarray, flat: np.ndarray) -> "Noise":
-        """Estimate it from the mean absolute residual, to which flat values add next to nothing."""
-        weights = trust * (1 - 0.99 * flat)
-        sums, counts = np.einsum("ij,ij->j", weights, np.abs(residuals)), weights.sum(axis=0)
-        pooled = sums.sum() / (counts.sum() + 1e-6)
-        deviation = (1 - _POOLING) * (sums + 5 * pooled) / (counts + 5) + _POOLING * pooled
-        share = np.vecdot(trust, flat).sum() / (trust.sum() + 1e-6)
-        return cls(1.8 * deviation**2 + 1e-14, float(np.clip(share, 1 / 256, 0.99)))
+        """Estimate it from the mean absolute residual of the trusted values that are not flat."""
+        weights = trust * (1 - flat)
+        sums = np.einsum("ij,ij->j", weights, np.abs(residuals))
+        deviation = shrunk_means(sums, weights.sum(axis=0)) / _MEAN_ABSOLUTE
+        deviation += _POOLING * (deviation.mean() - deviation)
+        flat_share = np.vecdot(trust, flat).sum() / (trust.sum() + TINY)
+        return cls(deviation**2 + TINY, float(np.clip(flat_share, _LEAST_FLAT, _MOST_SHARE)))
 
 
 class Predictor(Protocol):
-    """What sound images should look like. Its `progress` runs from 0, the mean image, to 1.
+    """What sound images should look like. `progress` runs from 0, for the mean image, to 1.
 
-    Attributes:
-        rounds: How many it needs, after the blind ones.
-        outline: The cost of a region's outline. The higher, the fewer regions are found.
+    Attributes
+    ----------
+    outline : float
+        What a region's outline costs, as log odds for each pixel of its length. The higher it is,
+        the fewer regions are found.
     """
 
-    rounds: int
     outline: float
 
-    def predict(self, trust: np.ndarray, progress: float) -> np.ndarray: ...
+    def predict(self, trust: np.ndarray, progress: float) -> np.ndarray:
+        """Return a prediction of each image from its trusted pixels."""
 
     def noise(self, trust: np.ndarray, flat: np.ndarray, progress: float) -> Noise:
         """Return the noise about the last prediction."""
@@ -75,112 +107,126 @@ class Predictor(Protocol):
 def settle(
     Y: np.ndarray, known: np.ndarray, shape: Shape, predictor: Predictor, *, robust: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Predict and weigh in turn. Return the trust, the predictions, and the `best_guess`.
+    """Predict the images and weigh their pixels, in turn.
 
-    Unless it is `robust`, all that is `known` stays trusted.
+    Return the trust, the predictions, and the `best_guess`. Unless `robust` is set, all that is
+    `known` stays trusted.
     """
     mixture = Mixture(Y, known, shape, predictor.outline) if robust else None
     trust = known
-    for number in range(-_BLIND_ROUNDS, predictor.rounds):
-        progress = min(max((number + 1) / (_ANNEALING * predictor.rounds), 0), 1)
+    for number in range(1 - _MEAN_ROUNDS, 1 + _SHARPER_ROUNDS):
+        progress = max(number, 0) / _SHARPER_ROUNDS
         fitted = predictor.predict(trust, progress)
         if mixture:
             mixture.update(fitted, predictor.noise(trust, mixture.flat, progress))
             trust = mixture.trust
-    # Near-certainty is rounded off, so that sound pixels come through a repair as they were.
-    return np.clip((trust - 0.01) / 0.98, 0, 1), fitted, best_guess(Y, fitted, trust, shape)
+    rounded = np.clip((trust - _CERTAINTY) / (1 - 2 * _CERTAINTY), 0, 1)
+    return rounded, fitted, best_guess(Y, fitted, trust, shape)
 
 
 class Mixture:
-    """The damage in some images, each judged alone.
+    """The damage in some images. Each image is judged alone.
 
-    Args:
-        Y: The images. What they hold where they are not `known` has no effect.
-        known: 1 where a pixel has a value and 0 where it has none.
-        shape: An image's `spatial` shape. Without it, all damage is speckle.
+    Parameters
+    ----------
+    Y : ndarray
+        The images. What they hold where they are not `known` has no effect.
+    known : ndarray
+        1 where a pixel has a value, and 0 where it has none.
+    shape : tuple or None
+        An image's `spatial` shape. Without it, all damage is speckle.
+    outline : float
+        See `Predictor`.
     """
 
     def __init__(self, Y: np.ndarray, known: np.ndarray, shape: Shape, outline: float) -> None:
         self._Y, self._known, self._shape = Y, known, shape
-        self._round = 0
         self.trust = known.copy()
         seen = np.where(known > 0, Y, np.float32(np.nan))
         self.flat = flat_values(seen)
-        self._flat_damage = np.zeros(len(Y), np.float32)
+
+        # For each image: its variance over the usual, its share of speckle, the share of its
+        # damage that is flat, and whether its pixels say anything about regions.
         self._scales = np.ones(len(Y), np.float32)
-        self._limits = np.full((len(Y), 1), _EVIDENCE[1], np.float32)
-        self._regions = None
-        self._speckle_limit = np.full(len(Y), 0.5, np.float32)
+        self._speckle = self._most_speckle = np.full((len(Y), 1), _FIRST_SPECKLE, np.float32)
+        self._flat_damage = np.zeros(len(Y), np.float32)
+        self._familiar = np.ones(len(Y), bool)
+
         if shape is not None:
             self._regions = Regions(self._grey(seen), self._grey(self.flat), outline)
-            lone = lone_pixels(_planes(seen, shape))
-            share = lone.reshape(len(Y), -1).mean(axis=1, dtype=np.float32)
-            self._speckle_limit = np.clip(10 * (share - 0.02), _LEAST_SPECKLE, _MOST_SPECKLE)
-            self._patches = _rows(_patchy_speckle(lone), len(Y))
-        self._speckle = np.minimum(self._speckle_limit, 0.3)
+            lone = _lone_pixels(_planes(seen, shape))
+            self._patches = _rows(_patches_of_speckle(lone), len(Y))
+            # Without lone pixels there is no speckle, however wrong the prediction may be.
+            share = lone.reshape(len(Y), -1).mean(axis=1, keepdims=True)
+            self._most_speckle = np.maximum(_speckle_chance(share - _LONE_IN_IMAGE), _LEAST_SPECKLE)
+            self._speckle = np.minimum(self._speckle, self._most_speckle)
 
     def update(self, fitted: np.ndarray, noise: Noise) -> None:
-        """Take one step of EM: the trust given `fitted`, then each image's own noise and damage."""
-        from tasks.factorization.mixture import compare, weigh
+        """Take one step of EM: find the trust given `fitted`, and then each image's own shares."""
+        if self._shape is None:
+            outside = self._known
+            self._weigh_entries(fitted, noise)
+        else:
+            outside = self._weigh_pixels(fitted, noise)
 
-        if self._regions is None:
-            self._scales = self._median_scales(fitted, noise)
+        sound_share = (self.trust.sum(axis=1) + 1) / (outside.sum(axis=1) + 1)
+        self._speckle = np.clip(1 - sound_share[:, None], _LEAST_SPECKLE, self._most_speckle)
+        distrust = self._known - self.trust
+        self._flat_damage = np.vecdot(distrust, self.flat) / (distrust.sum(axis=1) + 1)
+
+    def _weigh_entries(self, fitted: np.ndarray, noise: Noise) -> None:
+        """Update the trust in a plain matrix, whose rows may each have any variance."""
+        squares = np.where(self._known > 0, np.square(self._Y - fitted) / noise.variance, 0)
+        middle = -1 - np.count_nonzero(self._known, axis=1) // 2  # Of the known ones, once sorted.
+        medians = np.sort(squares, axis=1)[np.arange(len(squares)), middle]
+        self._scales = np.maximum(medians / _MEDIAN_SQUARE, _LEAST_SCALE)
+
+        ratio, _, _ = self._compare(fitted, noise)
+        speckle_odds = self._speckle / (1 - self._speckle)
+        self.trust = self._known * ratio / (ratio + speckle_odds)
+
+    def _weigh_pixels(self, fitted: np.ndarray, noise: Noise) -> np.ndarray:
+        """Update the trust in images. Return the chance that a pixel is known and in no region."""
+        from tasks.factorization.mixture import weigh
+
+        ratio, peak, scale_steps = self._compare(fitted, noise)
+        outside = self._outside(ratio, noise)
+        speckle = np.maximum(self._speckle, self._patches)
+        inputs = self._Y, fitted, noise.variance[None], peak, speckle, outside
+        trust = _planes(self.trust, self._shape)
+        weigh(self._scales, *(_planes(rows, self._shape) for rows in inputs), trust)
+        self.trust = _rows(trust, len(fitted))
+        self._scales = np.clip(self._scales * scale_steps, _LEAST_SCALE, _MOST_SCALE)
+        return outside
+
+    def _compare(self, fitted: np.ndarray, noise: Noise) -> tuple[np.ndarray, ...]:
+        """Return the `ratio`, the `peak` and the result of `mixture.compare`."""
+        from tasks.factorization.mixture import compare
+
         usual = noise.flat_share
-        flat_damage = np.clip(self._flat_damage, usual, max(usual, 0.9))
+        flat_damage = np.clip(self._flat_damage, usual, _MOST_SHARE)
         densities = np.column_stack([(1 - flat_damage) / (1 - usual), flat_damage / usual])
         ratio, peak = np.empty((2, *fitted.shape), np.float32)
-        model = self._Y, fitted, noise.variance, self._scales, self.flat, densities, self.trust
-        steps = compare(*model, ratio, peak)
+        model = fitted, noise.variance, self._scales, self.flat, densities
+        return ratio, peak, compare(self._Y, *model, self.trust, ratio, peak)
 
-        outside, speckle = self._known, self._speckle[:, None]
-        if self._regions is None:
-            self.trust = outside * ratio / (ratio + speckle / (1 - speckle))
-        else:
-            if self._round >= _REGION_ROUND:
-                outside = self._outside(self._regions, ratio, noise, flat_damage > 4 * usual)
-            speckle = np.maximum(speckle, self._patches)
-            parts = self._Y, fitted, noise.variance[None], peak, speckle, outside, self.trust
-            *planes, trust = (_planes(part, self._shape) for part in parts)
-            weigh(self._scales, *planes, trust)
-            self.trust = _rows(trust, len(fitted))
-            self._scales = np.clip(self._scales * steps, *_SCALES)
-
-        sound, distrust = self.trust.sum(axis=1), self._known - self.trust
-        share = 1 - (sound + 1) / (outside.sum(axis=1) + 1)
-        self._speckle = np.clip(share, _LEAST_SPECKLE, self._speckle_limit)
-        self._flat_damage = np.vecdot(distrust, self.flat) / (distrust.sum(axis=1) + 5)
-        self._round += 1
-
-    def _median_scales(self, fitted: np.ndarray, noise: Noise) -> np.ndarray:
-        """Return each row's variance over the usual. In a plain matrix it may be any size."""
-        squares = np.where(self._known > 0, np.square(self._Y - fitted) / noise.variance, 0)
-        middle = -1 - np.count_nonzero(self._known, axis=1) // 2
-        medians = np.sort(squares, axis=1)[np.arange(len(squares)), middle]
-        return np.maximum(medians / _MEDIAN_SQUARE, _SCALES[0])
-
-    def _outside(
-        self, regions: "Regions", ratio: np.ndarray, noise: Noise, painted: np.ndarray
-    ) -> np.ndarray:
+    def _outside(self, ratio: np.ndarray, noise: Noise) -> np.ndarray:
         """Return the chance that each pixel is known and in no region. `ratio` is overwritten."""
-        speckle = self._speckle[:, None]
-        ratio *= 1 - speckle
-        ratio += speckle
-        evidence = np.negative(np.log(ratio, out=ratio), out=ratio)
-        paint = self.flat * painted[:, None]
-        lowest = _EVIDENCE[0] + np.float32(_PAINT_EVIDENCE[0]) * painted[:, None]
-        np.clip(evidence, lowest, self._limits + _PAINT_EVIDENCE[1] * paint, out=evidence)
+        # Outside a region a pixel is sound or speckle, and inside one it is damaged for certain.
+        ratio *= 1 - self._speckle
+        ratio += self._speckle
+        evidence = -np.log(ratio, out=ratio)
+        fill = self.flat * (self._flat_damage > _FILLED * noise.flat_share)[:, None]
+        most = np.float32(_MOST_EVIDENCE) * self._familiar[:, None] + _FILL_EVIDENCE * fill
+        np.clip(evidence, _LEAST_EVIDENCE, most, out=evidence)
         evidence *= self._known
-        if self._round in _BOX_ROUNDS:
-            regions.find_boxes(self._grey(evidence))
-        # The vaguer the prediction, the better any value fits a sound image too.
-        evidence -= 0.1 + 5 * noise.variance.mean()
-        outside = self._spread(regions.outside(self._grey(evidence))) * self._known
+        doubt = _RELUCTANCE + _VAGUENESS * noise.variance.mean()
+        outside = self._spread(self._regions.outside(self._grey(evidence), doubt)) * self._known
 
-        # An image that is wrong nearly everywhere is of another kind, as under a harsh light. Its
-        # pixels then say nothing of damage, and only boxes and paint count.
-        rest = self._known - np.maximum(paint, self._spread(regions.boxed)) * self._known
+        # In an image that is wrong nearly everywhere, only boxes and flat fills count from now on.
+        rest = self._known * (1 - np.maximum(fill, self._spread(self._regions.boxed)))
         unfamiliar = np.vecdot(outside, rest) < _FAMILIAR * rest.sum(axis=1)
-        self._limits[unfamiliar] = 0
+        self._familiar &= ~unfamiliar
         outside[unfamiliar] = np.maximum(outside[unfamiliar], rest[unfamiliar])
         return outside
 
@@ -197,57 +243,19 @@ class Mixture:
         return rows if channels == 1 else np.repeat(rows, channels, axis=1)
 
 
-class Regions:
-    """An Ising prior on each image's damage, which follows sharp steps and favours boxes.
-
-    Pixels alone cannot tell an occluder from dark hair, as both are far from what was predicted.
-    But an occluder ends in a step from one pixel to the next, where the scene's edges are gradual.
-
-    Args:
-        images: Count by height by width, with NaN where nothing is known.
-        flat: 1 at the values that recur exactly, in the same shape.
-        outline: What a unit of outline costs where there is no step, in nats.
-    """
-
-    def __init__(self, images: np.ndarray, flat: np.ndarray, outline: float) -> None:
-        self._grain = np.float32(max(images[0].size ** 0.5 / _SIDE, 1))
-        steps = _sharpness(images), _sharpness(np.ascontiguousarray(images.transpose(0, 2, 1)))
-        self._costs = [outline * np.clip(1 - step / _FULL_STEP, _CHEAPEST, 1) for step in steps]
-        for step in steps:
-            step[:, 1:-1] -= _BOX_STEP
-        self._sides = steps
-        border = np.full(images.shape[1:], -_BORDER * outline, np.float32)
-        border[1:-1, 1:-1] = 0
-        self._prior = self._border = border * (1 - flat)
-        self.boxed = np.zeros(images.shape, bool)
-
-    def find_boxes(self, evidence: np.ndarray) -> None:
-        """Raise the prior inside boxes whose sides are steps, whatever they show."""
-        from tasks.factorization.mixture import find_boxes
-
-        gains = np.minimum(evidence, 0) * (_BOX_PIXEL / self._grain)
-        self.boxed = find_boxes(gains, *self._sides, _BOX_SCORE * float(self._grain), _BOXES)
-        self._prior = np.where(self.boxed, np.float32(_BOX_ODDS), self._border)
-
-    def outside(self, evidence: np.ndarray) -> np.ndarray:
-        """Return the chance that each pixel is in no region, given its own log odds that it is."""
-        from tasks.factorization.mixture import propagate
-
-        odds = evidence / self._grain
-        odds += self._prior
-        propagate(odds, *self._costs, 2)
-        odds *= -0.25  # The logistic function's tangent, which reaches 0 and 1.
-        odds += 0.5
-        return np.clip(odds, 0, 1, out=odds)
-
-
 def spatial(shape: Shape) -> Shape:
     """Return an image's shape, or None for a mere row, whose neighbours may be unrelated."""
-    return shape if shape is not None and len(shape) >= 2 and min(shape[:2]) >= 3 else None
+    return shape if shape is not None and len(shape) >= 2 and min(shape[:2]) > 2 else None
+
+
+def shrunk_means(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return each pixel's mean, with the mean of all pixels counted as one more of its values."""
+    overall = sums.sum() / (counts.sum() + TINY)
+    return (sums + overall) / (counts + 1)
 
 
 def flat_values(Y: np.ndarray) -> np.ndarray:
-    """Return 1 where a value recurs exactly in its image, as paint's does, and otherwise 0."""
+    """Return 1 where a value recurs exactly in its image, as a flat fill does, and otherwise 0."""
     from tasks.factorization.mixture import mark_flat
 
     flat = np.zeros(Y.shape, np.float32)
@@ -265,54 +273,44 @@ def best_guess(Y: np.ndarray, fitted: np.ndarray, trust: np.ndarray, shape: Shap
     return _rows(np.clip(guess, 0, 1, out=guess), len(Y))
 
 
-def lone_pixels(images: np.ndarray) -> np.ndarray:
-    """Mark the inner pixels that are 0.1 above or below all four neighbours, as speckle is.
-
-    Photographs have under 2% of them, and pure noise has 24%.
-    """
+def _lone_pixels(images: np.ndarray) -> np.ndarray:
+    """Return 1 at each inner pixel that stands out from all four neighbours, as speckle does."""
     inner = images[:, 1:-1, 1:-1]
     up, down = images[:, :-2, 1:-1], images[:, 2:, 1:-1]
     left, right = images[:, 1:-1, :-2], images[:, 1:-1, 2:]
-    alone = inner > np.fmax(np.fmax(up, down), np.fmax(left, right)) + 0.1
-    alone |= inner < np.fmin(np.fmin(up, down), np.fmin(left, right)) - 0.1
-    return alone
+    lone = inner > np.fmax(np.fmax(up, down), np.fmax(left, right)) + _LONE_STEP
+    lone |= inner < np.fmin(np.fmin(up, down), np.fmin(left, right)) - _LONE_STEP
+    return lone.astype(np.float32)
 
 
-def _planes(rows: np.ndarray, shape: Shape) -> np.ndarray:
-    """Return every channel of every image as a picture of its own. Grey ones are not copied."""
-    assert shape is not None
-    channels = rows.reshape(len(rows), *shape[:2], -1).transpose(0, 3, 1, 2)
-    return np.ascontiguousarray(channels).reshape(-1, *shape[:2])
+def _speckle_chance(excess: np.ndarray) -> np.ndarray:
+    """Return the chance of speckle that an excess in the share of lone pixels suggests."""
+    return np.clip(excess / _LONE_RANGE, 0, _MOST_SHARE)
 
 
-def _rows(planes: np.ndarray, count: int) -> np.ndarray:
-    """Undo `_planes`."""
-    return planes.reshape(count, -1, planes[0].size).swapaxes(1, 2).reshape(count, -1)
-
-
-def _patchy_speckle(lone: np.ndarray) -> np.ndarray:
+def _patches_of_speckle(lone: np.ndarray) -> np.ndarray:
     """Return the chance of speckle at each pixel, where lone pixels crowd in a part of an image.
 
     A patch of noise has no sharp outline, so it is not found as a region.
     """
     from scipy.ndimage import uniform_filter
 
-    crowd = uniform_filter(lone.astype(np.float32), (1, _WINDOW, _WINDOW))
-    usual = np.quantile(crowd, 0.25, axis=(1, 2), keepdims=True)
-    chance = np.clip((crowd - 2 * usual - _LONE[0]) / (_LONE[1] - _LONE[0]), 0, _MOST_SPECKLE)
-    chance *= min(lone.shape[1:]) >= 2 * _WINDOW  # In a smaller image, a window is no mere part.
+    crowd = uniform_filter(lone, (1, _WINDOW, _WINDOW))
+    # Speckle all over an image is no patch, and the image's own share accounts for it.
+    usual = np.quantile(crowd, _QUIET_PART, axis=(1, 2), keepdims=True)
+    chance = _speckle_chance(crowd - 2 * usual - _LONE_IN_WINDOW)
+    if min(lone.shape[1:]) < 2 * _WINDOW:  # A window would be no mere part of the image.
+        chance[:] = 0
     return np.pad(chance, ((0, 0), (1, 1), (1, 1)), "edge")
 
 
-def _sharpness(images: np.ndarray) -> np.ndarray:
-    """Return the log of the step above each row, over the mean of the steps either side of it."""
-    count, height, width = images.shape
-    steps = np.abs(images[:, 1:] - images[:, :-1])
-    known = ~np.isnan(steps)
-    steps[~known] = 0
-    steps += steps.mean(axis=(1, 2), keepdims=True) / 2 + 1e-6
-    beside = np.pad(steps, ((0, 0), (1, 1), (0, 0)), "reflect")
-    steps /= beside[:, :-2] + beside[:, 2:]
-    sharpness = np.zeros((count, height + 1, width), np.float32)
-    np.clip(np.log(2 * steps), -1, 2, out=sharpness[:, 1:-1])
-    return sharpness
+def _planes(rows: np.ndarray, shape: Shape) -> np.ndarray:
+    """Return every channel of every image as a picture of its own. Grey ones are not copied."""
+    assert shape is not None
+    channels = np.moveaxis(rows.reshape(len(rows), *shape[:2], -1), -1, 1)
+    return np.ascontiguousarray(channels).reshape(-1, *shape[:2])
+
+
+def _rows(planes: np.ndarray, count: int) -> np.ndarray:
+    """Undo `_planes`."""
+    return planes.reshape(count, -1, planes[0].size).swapaxes(1, 2).reshape(count, -1)

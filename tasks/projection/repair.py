@@ -1,28 +1,40 @@
-"""Repair images in a fixed basis, each one alone."""
+"""Repair images in a fixed basis, each one alone.
+
+`tasks.factorization.trust` finds the damage. This file gives it the predictions: for each image,
+the likeliest one in the span of the basis, given the pixels that are trusted so far.
+"""
+
+import math
 
 import numpy as np
 
-from tasks.factorization.completion import LIKE_DAMAGE, affordable_rank, complete, predicted
+from tasks.factorization.algebra import TINY
+from tasks.factorization.completion import GROUP, LIKE_DAMAGE, affordable_rank, complete, predicted
 from tasks.factorization.fit import blend
 from tasks.factorization.trust import Noise, flat_values, settle, spatial
 from tasks.images.stacks import blocks
 
 _BLOCK = 8  # In a taller block, the float32 kernels for AVX2 round a row according to its place.
 _PIXELS = 120_000  # About so many are repaired at a time: few Python calls, yet within the cache.
-_SAMPLE = 256  # The training images that the noise is measured on.
-_STEPS = 2  # Conjugate-gradient steps a round.
-# Neighbours' residuals are alike, so about this many pixels count as one: at first, and at last.
-_OVERCOUNT = 30.0, 10.0
+_STEPS = 2  # Conjugate-gradient steps in a round. The next round goes on from where they end.
+_OVERCOUNT = 15  # Neighbours' residuals are alike, so about this many pixels count as one.
 
 
 class Restorer:
     """What sound images look like: their mean, a Gaussian in the span of a basis, and noise.
 
-    Where sound images are themselves like damage, it doubts nothing.
+    Parameters
+    ----------
+    U : ndarray
+        Orthonormal columns that span the basis.
+    train : ndarray
+        Sound images, count by height by width by any channels, or count by pixels.
 
-    Args:
-        U: Orthonormal columns that span the basis.
-        train: Sound images, count by height by width by any channels, or count by pixels.
+    Attributes
+    ----------
+    declined : bool
+        Whether the sound images themselves look like damage, as digits do. It then fills in the
+        pixels that are marked as hidden, and looks for no other damage.
     """
 
     def __init__(self, U: np.ndarray, train: np.ndarray) -> None:
@@ -33,13 +45,16 @@ class Restorer:
         mean = X.mean(axis=0, dtype=np.float64).astype(np.float32)
         self.mean = self._scaled(mean)
 
-        sample = self._scaled(X[:: -(-len(X) // _SAMPLE)])
-        centred, everywhere, flat = sample - self.mean, np.ones_like(sample), flat_values(sample)
-        self.blind = Noise.measure(centred, everywhere, flat)
+        sample = self._scaled(X[:: math.ceil(len(X) / GROUP)])
+        centred = sample - self.mean
+        everywhere, flat = np.ones_like(sample), flat_values(sample)
+        self.about_mean = Noise.measure(centred, everywhere, flat)
         # W fits its own training images too well, so what they leave of each other counts too.
         unseen = sample - predicted(sample, affordable_rank(*sample.shape))
-        residuals = centred - centred @ U @ U.T, unseen
-        self.variance = np.maximum(*(Noise.measure(R, everywhere, flat)[0] for R in residuals))
+        self.variance = np.maximum(
+            Noise.measure(centred - centred @ U @ U.T, everywhere, flat).variance,
+            Noise.measure(unseen, everywhere, flat).variance,
+        )
         # A large variance comes from the pictures or from damage, which a completion tells apart.
         self.declined = bool(
             self.variance.mean() > LIKE_DAMAGE
@@ -57,7 +72,7 @@ class Restorer:
     def restore(
         self, Y: np.ndarray, hidden: np.ndarray, *, robust: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of Y repaired, and their trust. `robust` doubts more than `hidden`."""
+        """Return the rows of Y repaired, and their trust. `robust` also looks for damage."""
         robust = robust and not self.declined
         repaired, trust = np.where(hidden, self._low, Y), (~hidden).astype(np.float32)
         for rows in blocks(len(Y), _BLOCK * max(_PIXELS // (_BLOCK * Y.shape[1]), 1)):
@@ -77,8 +92,7 @@ class Restorer:
 class _Regression:
     """A `Predictor` of each image in the basis. Its noise narrows from that about the mean."""
 
-    rounds = 11
-    outline = 10.0  # Lower than a fit's: a sound region that is replaced from W loses little.
+    outline = 10.0  # It is low, as a sound region that is replaced from W loses little.
 
     def __init__(self, sound: Restorer, Y: np.ndarray) -> None:
         self._sound, self._Y = sound, Y
@@ -86,27 +100,26 @@ class _Regression:
         self._fitted = np.tile(sound.mean, (len(Y), 1))
 
     def noise(self, trust: np.ndarray, flat: np.ndarray, progress: float) -> Noise:
-        blind, variance = self._sound.blind, self._sound.variance
-        return blind._replace(variance=blind.variance ** (1 - progress) * variance**progress)
+        wide, narrow = self._sound.about_mean, self._sound.variance
+        return wide._replace(variance=wide.variance ** (1 - progress) * narrow**progress)
 
     def predict(self, trust: np.ndarray, progress: float) -> np.ndarray:
         """Move the codes towards a weighted ridge regression, by conjugate gradients."""
         A, codes, fitted = self._sound.A, self._codes, self._fitted
         if not progress:
             return fitted
-        overcount = _OVERCOUNT[0] ** (1 - progress) * _OVERCOUNT[1] ** progress
         weights = trust / self._sound.variance
         density = trust.mean(axis=1, keepdims=True)
-        ridge = 1 + overcount * density
-        diagonal = density * self._sound.gains + ridge
+        ridge = 1 + _OVERCOUNT * density
+        diagonal = density * self._sound.gains + ridge  # The preconditioner.
         residual = _times(weights * (self._Y - fitted), A) - ridge * codes
         direction, before = np.zeros_like(codes), np.float32(1)
         for _ in range(_STEPS):
-            size = np.vecdot(residual, residual / diagonal)[:, None] + 1e-20
+            size = np.vecdot(residual, residual / diagonal)[:, None] + TINY
             direction = residual / diagonal + size / before * direction
             move = _times(direction, A.T)
             curved = _times(weights * move, A) + ridge * direction
-            length = size / (np.vecdot(direction, curved)[:, None] + 1e-20)
+            length = size / (np.vecdot(direction, curved)[:, None] + TINY)
             codes += length * direction
             fitted += length * move
             residual -= length * curved

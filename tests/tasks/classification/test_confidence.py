@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from benchmarks import strangers
 from tasks.classification.confidence import THRESHOLD, Likeness, calibrate, evidence
 from tasks.data.sources import Source, load
 from tasks.methods.catalogue import recognisers
 from tasks.models import weighing
 from tasks.pipeline import Pipeline
+from tests import impostors
 
 
 def people(seed, classes, each=4):
@@ -26,12 +26,31 @@ def accepted(pipeline, *shown):
 
 @pytest.mark.parametrize("name", ["euclidean", "cosine", "crc", "robust"])
 @pytest.mark.parametrize("count", [8, 30])
-def test_tells_strangers_from_known_classes(name, count):
+def test_tells_impostors_from_known_classes(name, count):
     classes = np.arange(count) * 2
     pipeline = Pipeline(None, *people(1, classes), classifier=name)
     known, unknown = accepted(pipeline, people(2, classes)[0], people(2, np.arange(60, 100))[0])
     assert known >= 0.95
     assert unknown <= 0.15
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_the_share_admitted_in_calibration_foretells_that_of_new_impostors(noise):
+    """Classes differ only in a faint pattern, so noise makes them hard to tell apart."""
+
+    def faces(seed, classes):
+        images, labels = people(seed, classes, 6)
+        grain = np.random.default_rng([seed, 1]).normal(0, noise / 10, images.shape)
+        return np.float32(people(0, [99], 1)[0] + 0.3 * images + grain), labels
+
+    pipeline = Pipeline(None, *faces(1, np.arange(30)), classifier="euclidean")
+    (share,) = accepted(pipeline, faces(2, np.arange(40, 90))[0])
+    assert weighing.calibrate(pipeline).admitted == pytest.approx(share, abs=0.15)
+    assert (share > 0.2) == bool(noise)
+
+
+def test_two_classes_leave_no_impostors_to_count():
+    assert weighing.calibrate(Pipeline(None, *people(1, np.arange(2)))).admitted is None
 
 
 @pytest.mark.parametrize(("count", "each"), [(1, 1), (1, 12), (2, 1), (2, 12), (3, 2), (12, 1)])
@@ -99,13 +118,13 @@ def test_probes_are_held_out_and_few_however_large_the_gallery():
 
 
 def test_one_threshold_serves_clean_and_occluded_faces(data_dir):
-    for shares in strangers.measure(data_dir, seeds=[100]).values():
+    for shares in impostors.measure(data_dir, seeds=[100]).values():
         assert min(shares.values()) >= 0.8
 
 
 @pytest.mark.parametrize("each", [5, 1])
 def test_every_method_rejects_other_pictures_and_accepts_ten_people(data_dir, each):
-    figures = strangers.unlike(load(Source("orl"), data_dir), 10, each, list(recognisers()), 100)
+    figures = impostors.unlike(load(Source("orl"), data_dir), 10, each, list(recognisers()), 100)
     for method, shares in figures.items():
         assert shares["known"] >= 0.85, method
         assert shares["blanks"] == shares["noise"] == 0, method

@@ -78,11 +78,11 @@ def test_a_guess_takes_up_the_residual_of_trusted_neighbours():
         ndimage.convolve(X, ring, mode="constant") for X in (trust * (Y - fitted), trust)
     )
     guess = best_guess(*(X.reshape(2, 35) for X in (Y, fitted, trust)), (5, 7))
-    expected = np.clip(fitted + shift / (count + 0.7), 0, 1)
+    expected = np.clip(fitted + shift / (count + 1), 0, 1)
     np.testing.assert_allclose(guess, expected.reshape(2, 35), atol=1e-6)
 
 
-def test_paint_is_flat_but_common_grey_levels_are_not():
+def test_a_fill_is_flat_but_common_grey_levels_are_not():
     rng = np.random.default_rng(3)
     Y = (np.rint(rng.normal(128, 6, (2, 2000))) / 255).astype(np.float32)
     Y[0, :100], Y[0, 100:150], Y[1, :500] = 0, 0.9, np.nan

@@ -68,6 +68,7 @@ def test_a_robust_fit_recovers_the_undamaged_images(clean, kind):
 
 def test_a_robust_fit_trusts_undamaged_images(clean):
     fit = factorize(columns(TRAIN), "nmf", RANK, loss="robust", image_shape=SHAPE)
+    assert not fit.declined
     assert fit.trust.mean() > 0.995
     assert np.linalg.norm(columns(TRAIN) - fit.W @ fit.H) < 1.02 * np.linalg.norm(
         columns(TRAIN) - clean.W @ clean.H
@@ -75,13 +76,14 @@ def test_a_robust_fit_trusts_undamaged_images(clean):
 
 
 @pytest.mark.parametrize("kind", [None, "black", "salt and pepper", "noise"])
-def test_nothing_is_doubted_in_digits_which_are_like_damage_themselves(kind):
+def test_no_pixel_is_distrusted_in_digits_which_look_like_damage_themselves(kind):
     digits = (load_digits().images[:300] / 16).astype(np.float32)
     images = damaged(digits, kind).images if kind else digits
     plain, fit = (
         factorize(columns(images), "nmf", RANK, loss=loss, image_shape=(8, 8))
         for loss in ("squared", "robust")
     )
+    assert fit.declined
     assert fit.trust.min() == 1
     np.testing.assert_array_equal(fit.H, plain.H)
     test = damaged(digits[:20], "salt and pepper").images

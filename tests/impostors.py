@@ -1,4 +1,4 @@
-"""What `--reject` accepts: known images, strangers, and pictures that are nothing like them."""
+"""What `--reject` accepts: known images, impostors, and pictures that are nothing like them."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -17,15 +17,13 @@ from tasks.methods import catalogue
 from tasks.pipeline import Pipeline
 
 FILLS = ("black", "white", "gray", "noise", "texture")
-GALLERIES = [("orl", 10, 5), ("orl", 40, 5), ("orl", 10, 1), ("orl", 2, 5), ("usps", 10, 30)]
-"""A dataset, with the number of its classes that are known, and of the images of each."""
 _MOST_SHOWN = 200
 
 
 def measure(
     data_dir: Path | None, seeds: Sequence[int] = range(20), method: str = "robust"
 ) -> dict[str, dict[str, float]]:
-    """Return the shares of ORL's known people accepted and of strangers rejected, by fill."""
+    """Return the shares of ORL's known people accepted and of impostors rejected, by fill."""
     data = load(Source("orl"), data_dir)
     shares = np.mean([_shares(data, seed, method) for seed in seeds], axis=0)
     return {
@@ -40,10 +38,11 @@ def _shares(data: Dataset, seed: int, method: str) -> list[tuple[float, float]]:
     unseen = np.random.default_rng(seed).permutation(len(data.classes))[: len(data.classes) // 4]
     model = _model(data, train[~np.isin(data.labels[train], unseen)], None, method)
     squares = (Occlusion.parse({"square": 0.3, "fill": fill}) for fill in FILLS)
-    clean, stranger, shares = data.images[test], np.isin(data.labels[test], unseen), []
+    clean, impostor = data.images[test], np.isin(data.labels[test], unseen)
+    shares = []
     for shown in clean, *(occlude(clean, square, seed).images for square in squares):
         accepted = _accepted(model, shown)
-        shares.append((accepted[~stranger].mean(), 1 - accepted[stranger].mean()))
+        shares.append((accepted[~impostor].mean(), 1 - accepted[impostor].mean()))
     return shares
 
 
@@ -57,7 +56,7 @@ def unlike(
     train = np.concatenate([own[:each] for own in members])
     pools = {"known": np.concatenate([own[each:] for own in members])}
     if classes < len(data.classes):
-        pools["strangers"] = np.flatnonzero(~np.isin(data.labels, known))
+        pools["impostors"] = np.flatnonzero(~np.isin(data.labels, known))
     shown = {name: data.images[rng.permutation(pool)[:_MOST_SHOWN]] for name, pool in pools.items()}
     shown |= _other_pictures(data.images.shape[1], data.images.shape[2], rng)
     V = data.images[train].reshape(len(train), -1).T
@@ -93,17 +92,3 @@ def _model(data: Dataset, train: np.ndarray, W: np.ndarray | None, method: str) 
 
 def _accepted(model: Model, images: np.ndarray) -> np.ndarray:
     return np.array([found.confidence >= THRESHOLD for found in model.predict(images, (0, 1))])
-
-
-def every_method(data_dir: Path | None) -> dict[str, dict[str, dict[str, float]]]:
-    methods = list(catalogue.recognisers())
-    return {
-        f"{name}, {classes} by {each}": unlike(load(Source(name), data_dir), classes, each, methods)
-        for name, classes, each in GALLERIES
-    }
-
-
-PARTS = {
-    "strangers": lambda data, repeats: measure(data),
-    "unlike": lambda data, repeats: every_method(data),
-}
