@@ -2,8 +2,8 @@
 
 Stacks are float32, count by height by width, with values from 0 to 1. A sound pixel follows
 Student's t with five degrees of freedom, cut off at 0 and 1. Values on the seams between pixels
-come as two stacks. `level` is for the horizontal seams, and is height + 1 by width. `upright` is the
-same for the transposed images.
+come as two stacks. `level` is for the horizontal seams, and is height + 1 by width. `upright` is
+the same for the transposed images.
 """
 
 import math
@@ -13,7 +13,8 @@ import numpy as np
 from tasks.jit import kernel
 
 # Python's own numbers would turn the arithmetic into float64, which is half as fast.
-ZERO, ONE = np.float32([0, 1])
+ZERO = np.float32(0)
+ONE = np.float32(1)
 LOWEST = np.float32(-np.inf)
 
 DEGREES = np.float32(5)  # The loops below raise `tails` to the power (5 + 1) / 2.
