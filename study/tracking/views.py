@@ -33,7 +33,7 @@ _FORMAT_1_VIEW = "study"
 _OWN_VIEW = re.compile(rf"{re.escape(_PREFIX)}launch-(\w+)-(\d+)(-link)?")
 _LOADED_RUNS = 100  # The UI loads, and so charts, this many at first. No view can ask for more.
 _MOST_COLUMNS = 12  # Of axes, and of measures. The user can add others.
-_LONGEST_TITLE, _LONGEST_NAME = 200, 250
+_LONGEST_DATASET, _LONGEST_NAME = 80, 250
 _NAME_PIXELS, _COLUMN_PIXELS, _LETTER_PIXELS = 260, 90, 7
 _LEADING_AXES = ("s_w", "s_h", "algorithm", "r")
 # The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
@@ -127,11 +127,12 @@ class Views:
         metrics = _charted_metrics(launch, problem.dataset)
         charts = _charts(launch, [point for point, _ in points], varied, metrics)
         table = _table(launch, problem, varied, metrics)
-        title = " ".join([problem.dataset, *(f"{axis}={value}" for axis, value in problem.fixed)])
+        fixed = (f"{axis}={value}" for axis, value in problem.fixed)
+        title = " ".join([problem.dataset[:_LONGEST_DATASET], *fixed])
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(started))
 
         def view(part: int, shown: Sequence[_Chart]) -> dict[str, Any]:
-            label = title[:_LONGEST_TITLE] + (f" (part {part})" if part > 1 else "")
+            label = f"{title} (part {part})" if part > 1 else title
             return {
                 "name": f"{label}: {trials:,} trials; {when}, launch {launch.id}",
                 "createdAt": round(1000 * started),
