@@ -1,5 +1,6 @@
 """What the commands print as they go. A user's text is never taken for markup."""
 
+import re
 import shlex
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -70,8 +71,9 @@ def command(name: str, study: str, out: Path) -> str:
 
 
 def show_dataset(name: str, lines: Sequence[str]) -> None:
-    """Print the summary of a dataset under its name."""
-    say(f"{name}: " + "\n  ".join(lines))
+    """Print the summary of a dataset under its name. Control characters are spelled out."""
+    shown = (re.sub(r"[\0-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], line) for line in lines)
+    say(f"{name}: " + "\n  ".join(shown))
 
 
 def show_plan(plan: Plan) -> None:

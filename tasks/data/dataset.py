@@ -227,6 +227,13 @@ class Dataset:
         -------
         Split
             Indices into `images`. The training images include any that are given for validation.
+
+        Examples
+        --------
+        >>> from tasks.data.sources import Source, load
+        >>> digits = load(Source("digits", train_per_class=5))
+        >>> len(digits.split(seed=0, classes=3).train)
+        15
         """
         train, test = self._split_all_classes(seed)
         return Split(self._of_classes(train, seed, classes), self._of_classes(test, seed, classes))
@@ -234,7 +241,10 @@ class Dataset:
     def test_sets(self, seed: int, classes: int | None = None) -> dict[str, np.ndarray]:
         """Return the indices of each test set, by name. A single set with no name has the key "".
 
-        The parameters are those of `split`.
+        Parameters
+        ----------
+        seed, classes
+            As for `split`.
         """
         if not self.tests:
             return {"": self.split(seed, classes).test} if self.test_share else {}
@@ -248,6 +258,20 @@ class Dataset:
 
         If the data has its own validation set, that is used. Otherwise groups stay whole, and
         every class keeps some images to fit on.
+
+        Parameters
+        ----------
+        train
+            The training images, as `split` returned them.
+        share
+            About how much of them to hold out, between 0 and 1.
+        seed
+            Decides which are held out.
+
+        Returns
+        -------
+        Split
+            Its `test` holds the validation images.
         """
         if self.is_val is not None:
             return Split(train[~self.is_val[train]], train[self.is_val[train]])
@@ -272,6 +296,12 @@ class Dataset:
         dict
             By the name of a class, in reading order, the counts by the name of a set: "train",
             "validation" if the data gives one, and "test" or "test NAME" for each test set.
+
+        Examples
+        --------
+        >>> from tasks.data.sources import Source, load
+        >>> load(Source("digits")).counts()["7"]
+        {'train': 119, 'test': 60}
         """
         sets = {"train": self.split(seed).train}
         if self.is_val is not None:
@@ -368,7 +398,8 @@ class Dataset:
                 parts["images"] = parts["images"][..., None]
             parts["scale"] = Scale(*header.get("scale", EIGHT_BITS))
             test_sets = zip(header.get("tests", ()), arrays.get("tests", ()), strict=True)
-            return cls(**parts | {"tests": dict(test_sets)})
+            parts["tests"] = dict(test_sets)
+            return cls(**parts)
 
         return storage.read(path, "dataset", FORMAT_VERSION, build)
 

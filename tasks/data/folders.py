@@ -74,8 +74,13 @@ def _read_images(images: list[ImageFile], others: list[ImageFile], source: Sourc
         row_of = {path: row for row, path in enumerate(listed.rows)}
         images.sort(key=lambda file: row_of.get(file.name, len(row_of)))
         by_role, other_columns = listed.columns([file.name for file in images])
-        problem = "".join(listed.problems[:1])
-        inventory = replace(inventory, columns=by_role, others=other_columns, unread_labels=problem)
+        inventory = replace(
+            inventory,
+            columns=by_role,
+            others=other_columns,
+            table_files={title: path for path, title in listed.used.items()},
+            unread_labels=listed.problems[0] if listed.problems else "",
+        )
         others = [file for file in others if file.name not in listed.used]
         remarks = [*listed.remarks, *listed.problems]
     inventory = replace(inventory, names=[file.name.removeprefix(wrapper) for file in images])

@@ -51,6 +51,8 @@ class Inventory:
         The folders that hold all the images, and were dropped from their names.
     excluded
         How many images the reader has left out already, because of `exclude`.
+    table_files
+        The file of each table, by its name in the column "table".
     unread_labels
         Why a table among the images gave no labels, in case they are missed later.
     """
@@ -61,6 +63,7 @@ class Inventory:
     are_paths: bool = False
     wrapper: str = ""
     excluded: int = 0
+    table_files: dict[str, str] = field(default_factory=dict)
     unread_labels: str = ""
 
     def only(self, kept: np.ndarray) -> "Inventory":

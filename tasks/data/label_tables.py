@@ -33,7 +33,7 @@ class Listed:
     origins
         By a column's role or heading: that heading, and the tables that have the column.
     used
-        The tables that list images.
+        The paths of the tables that list images, each with its title.
     problems
         Why a table gave no labels.
     """
@@ -41,7 +41,7 @@ class Listed:
     rows: dict[str, dict[str, str]] = field(default_factory=dict)
     titles: dict[str, set[str]] = field(default_factory=dict)
     origins: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
-    used: list[str] = field(default_factory=list)
+    used: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
@@ -88,6 +88,9 @@ def read_all(
         if "file" in table.roles and (stated or has_groupings):
             columns = stated | {f"column {column.heading}": column for column in others}
             _add_rows(listed, table, columns, images, is_kept)
+            if listed.used[table.name] not in source.exclude:
+                for key, column in columns.items():
+                    listed.origins.setdefault(key, (column.heading, []))[1].append(table.name)
         splits = [column.heading for column in others if is_divided(column.cells)]
         if missing := [role for role in ("file", "label") if role not in table.roles]:
             listed.problems.append(table.lacks(missing[0]))
@@ -95,7 +98,7 @@ def read_all(
             listed.problems.append(f"{table.name} has no labels below its header")
         elif unused := [heading for heading in table.unused if heading and heading not in splits]:
             listed.remarks.append(f"other columns of {table.name}: {several(unused, 9)}")
-    if not (standard or source.columns or source.label):
+    if "label" in listed.origins and not (standard or source.columns or source.label):
         _check_agreement(listed)
     return listed
 
@@ -109,7 +112,7 @@ def _add_rows(
 ) -> None:
     folder = table.name.removesuffix(posixpath.basename(table.name))
     find = _finder([path.removeprefix(folder) for path in images if path.startswith(folder)])
-    any_kept = False
+    title = listed.used[table.name] = posixpath.basename(table.title)
     for row, (where, typed) in enumerate(table.frame[table.roles["file"]].map(as_label).items()):
         spelled = posixpath.normpath(typed.replace("\\", "/"))
         found = [folder + path for path in find(spelled)]
@@ -118,7 +121,7 @@ def _add_rows(
         if len(found) != 1:
             problem = f"could be {found[0]} or {found[1]}" if found else "is not among the images"
             raise InputError(f"{where}: {typed!r} {problem}; correct the table")
-        cells, any_kept = listed.rows.setdefault(found[0], {}), True
+        cells = listed.rows.setdefault(found[0], {})
         for key, column in columns.items():
             cell = column.cells[row]
             if cell and cells.setdefault(key, cell) != cell and key in _ROLES:
@@ -127,10 +130,7 @@ def _add_rows(
                     f"or leave it out with exclude: {[table.name]}"
                 )
         # An image may be listed twice, as in labels.csv and test.csv.
-        listed.titles.setdefault(found[0], set()).add(posixpath.basename(table.title))
-    listed.used.append(table.name)
-    for key, column in columns.items() if any_kept else ():
-        listed.origins.setdefault(key, (column.heading, []))[1].append(table.name)
+        listed.titles.setdefault(found[0], set()).add(title)
 
 
 def _finder(names: Sequence[str]) -> Callable[[str], list[str]]:

@@ -80,14 +80,14 @@ def spelled_alike(labels: Column, names: Sequence[str]) -> list[str]:
     return [same.get(label, label) for label in labels.cells]
 
 
-def check_tables(labels: Column, tables: Column, split_is_stated: bool) -> None:
+def check_tables(labels: Column, inventory: Inventory, split_is_stated: bool) -> None:
     """Refuse a table whose labels may be placeholders, like those of a competition's answer sheet.
 
     Such a table gives all its images one label. Or it lies beside a table that is named for
     training, while its own name doesn't say what it is for.
     """
     by_table = defaultdict[str, list[str]](list)
-    for table, label in zip(tables.cells, labels.cells, strict=True):
+    for table, label in zip(inventory.columns["table"].cells, labels.cells, strict=True):
         by_table[table].append(label)
     if all(own[0] and len(set(own)) == 1 for own in by_table.values()):
         return  # Each class has a table of its own.
@@ -95,11 +95,12 @@ def check_tables(labels: Column, tables: Column, split_is_stated: bool) -> None:
     for table, own in by_table.items():
         if not any(own):
             continue
+        file = inventory.table_files.get(table, table)
         if len(own) > 1 and len(set(own)) == 1:
-            cause = f"the table {table} gives all its {len(own):,} images the label {own[0]!r}"
+            cause = f"{file} gives all its {len(own):,} images the label {own[0]!r}"
             raise placeholders(cause, f"exclude: {[table]}")
         if beside_training and not (split_is_stated or split_of(table)[0]):
-            cause = f"the table {table} is named for neither training nor testing"
+            cause = f"{file} is named for neither training nor testing"
             raise placeholders(cause, f"exclude: {[table]}")
 
 

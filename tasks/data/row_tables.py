@@ -31,13 +31,16 @@ def read_tables(files: Sequence[ImageFile], source: Source) -> Dataset:
     parts = [tables.read(file, source) for file in files]
     tables.check_stated_headings(parts, source)
     table = _joined(parts)
+    if left := [part.name for part in parts if part.title not in source.exclude]:
+        table = table._replace(name=several(left, 3))
     if "label" not in table.roles and source.test_share != 0:
         raise InputError(table.lacks("label"))
     names = [name for part in parts for name in row_names(part)]
     titles = Column("the tables' names", [part.title for part in parts for _ in part.frame.index])
     columns = table.stated_columns() | {"table": titles}
+    inventory = Inventory(names, columns, table_files={part.title: part.name for part in parts})
     if table.holds_images:
-        chosen = select(Inventory(names, columns, table.few_valued(table.unused)), source)
+        chosen = select(replace(inventory, others=table.few_valued(table.unused)), source)
         chosen.remarks.append(f"images from the column {table.roles['file']}")
         return decode_chosen(embedded_images(table, names), chosen, source)
 
@@ -47,7 +50,7 @@ def read_tables(files: Sequence[ImageFile], source: Source) -> Dataset:
             f"own numbers, add columns: {{ignore: {table.roles['file']}}}"
         )
     features, unused = feature_columns(table)
-    chosen = select(Inventory(names, columns, table.few_valued(unused)), source)
+    chosen = select(replace(inventory, others=table.few_valued(unused)), source)
     if passed := [heading for heading in unused if heading]:
         chosen.remarks.append(f"columns that are no features: {several(passed, 9)}")
     chosen.remarks.append(f"columns that are read: {several(list(features), 9)}")
@@ -79,7 +82,7 @@ def embedded_images(table: DataTable, names: Sequence[str]) -> list[ImageFile]:
 
 def feature_columns(table: DataTable) -> tuple[dict[str, np.ndarray], list[str]]:
     """Return the columns of numbers by heading, and the headings of text, ids and row numbers."""
-    features, others = {}, []
+    features, others = dict[str, np.ndarray](), []
     with_roles = [heading for role, heading in table.roles.items() if role != "file"]
     for key, cells in table.frame.drop(columns=with_roles).items():
         heading = str(key)
@@ -122,7 +125,7 @@ def _joined(parts: Sequence[DataTable]) -> DataTable:
             f"to read the first alone, add exclude: {odd[:9]}"
         )
     frame = pd.concat(part.frame for part in parts)
-    return DataTable(several([part.name for part in parts], 3), frame, main.roles)
+    return main._replace(frame=frame)
 
 
 def _is_bookkeeping(values: np.ndarray, heading: str, names_rows: bool) -> bool:

@@ -50,7 +50,7 @@ def select(inventory: Inventory, source: Source) -> Chosen:
     remarks += notes
     in_a_set = sets.train | sets.val | sets.tested | (source.test_share == 0)
     if not in_a_set.all():
-        remarks.append(_leave_out_strays(inventory.names, ~in_a_set, source))
+        remarks.append(_leave_out_strays(inventory.names, ~in_a_set, split, source))
         used[used] = in_a_set
         inventory, sets = inventory.only(in_a_set), sets.only(in_a_set)
         labels, split = (column and column.only(in_a_set) for column in (labels, split))
@@ -99,11 +99,11 @@ def _stated_labels(inventory: Inventory, source: Source) -> Column | None:
     if source.label:
         found = find_in_names(source.label, inventory.names, inventory.wrapper)
         return Column(f"the names, by '{source.label}'", found)
-    labels, tables = inventory.columns.get("label"), inventory.columns.get("table")
+    labels = inventory.columns.get("label")
     if labels is None or not any(labels.cells):
         return None
-    if tables and not source.exact_labels:
-        labelling.check_tables(labels, tables, bool(source.train or source.tests))
+    if "table" in inventory.columns and not source.exact_labels:
+        labelling.check_tables(labels, inventory, bool(source.train or source.tests))
     return labels
 
 
@@ -130,12 +130,15 @@ def _groups(inventory: Inventory, source: Source) -> Column | None:
     return groups
 
 
-def _leave_out_strays(names: Sequence[str], strays: np.ndarray, source: Source) -> str:
+def _leave_out_strays(
+    names: Sequence[str], strays: np.ndarray, split: Column | None, source: Source
+) -> str:
     """Return a remark on the images that are in no set. Only patterns may leave images out."""
     listed = list(compress(names, strays))
-    if not (source.train or source.tests):
+    if split and not (source.train or source.tests):
         raise InputError(
-            f"{listed[0]} is outside the training and test sets; "
+            f"{listed[0]} is outside the training and test sets, "
+            f"having {split.cells[strays.argmax()]!r} in {split.origin}; "
             f"leave such images out with {how_to_exclude(names, strays)}"
         )
     return f"in no set, and so left out: {several(listed)}"

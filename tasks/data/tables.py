@@ -42,11 +42,14 @@ class DataTable(NamedTuple):
         Its cells. The index names each row by its file and line.
     roles
         The heading of the column that gives each of "file", "label", "split" and "group", if any.
+    ignored
+        Those of the config's ignored columns that it had, and that `frame` lacks.
     """
 
     name: str
     frame: pd.DataFrame
     roles: dict[str, str]
+    ignored: list[str]
 
     @property
     def title(self) -> str:
@@ -104,8 +107,8 @@ def read(file: ImageFile, source: Source, expected: Sequence[str] = ()) -> DataT
             frame = _parquet(data)
         else:
             frame = _json_lines(data) if ending == "jsonl" else _csv(data, is_header)
-        ignored = {_plain(heading) for heading in source.ignored_columns}
-        frame = frame.loc[:, [_plain(heading) not in ignored for heading in frame.columns]]
+        ignored = [heading for heading in source.ignored_columns if heading in frame]
+        frame = frame.drop(columns=ignored)
         roles = _roles(frame, source)
     except UnicodeDecodeError:
         raise InputError(f"{file.name} is not UTF-8 text; save it as CSV UTF-8") from None
@@ -113,14 +116,18 @@ def read(file: ImageFile, source: Source, expected: Sequence[str] = ()) -> DataT
         raise InputError(f"{file.name}: {error}") from None
     except Exception as error:  # Each archive and each reader has its own kind.
         raise InputError(f"{file.name} cannot be read as a table ({error})") from None
-    return DataTable(file.name, frame.rename(index=lambda n: f"{file.name}, line {n}"), roles)
+    frame = frame.rename(index=lambda line: f"{file.name}, line {line}")
+    return DataTable(file.name, frame, roles, ignored)
 
 
 def check_stated_headings(tables: Sequence[DataTable], source: Source) -> None:
     """Refuse a heading in the config's `columns` that none of the tables has."""
-    for role, heading in source.columns:
-        if tables and not any(role in table.roles for table in tables):
-            raise InputError(f"{tables[0].name} has no column headed {heading}")
+    roles = {role for table in tables for role in table.roles}
+    ignored = {heading for table in tables for heading in table.ignored}
+    missing = [heading for role, heading in source.columns if role not in roles]
+    missing += [heading for heading in source.ignored_columns if heading not in ignored]
+    if tables and missing:
+        raise InputError(f"{tables[0].name} has no column headed {missing[0]}")
 
 
 def _csv(data: bytes, is_header: Callable[[list[str]], bool]) -> pd.DataFrame:

@@ -100,9 +100,10 @@ def test_placeholders_are_not_test_labels(tmp_path, place, name, labels):
     table = table_of_files(tmp_path, place)
     table[:9].to_csv(tmp_path / "train.csv", index=False)
     table[9:].assign(label=labels).to_csv(tmp_path / f"{name}.csv", index=False)
-    with pytest.raises(InputError, match=f"the table {name} .* may be placeholders"):
+    with pytest.raises(InputError, match=f"{name}.csv .* may be placeholders"):
         read(tmp_path, test_share=0.5)
-    assert read(tmp_path, **follow_advice(tmp_path)).digest == TRAINING_ONLY
+    dataset = read(tmp_path, **follow_advice(tmp_path))
+    assert (dataset.digest, dataset.labels_from) == (TRAINING_ONLY, "the column label of train.csv")
 
 
 def test_placeholders_beside_class_folders(tmp_path):
@@ -183,6 +184,8 @@ def test_a_column_that_gives_the_label_away_is_no_feature(tmp_path, leak):
     clean.assign(**LEAKS[leak]).to_csv(path := tmp_path / "leak.csv")
     assert read(path, **follow_advice(path)).digest == read(tmp_path / "clean.csv").digest
     assert read(path, exact_labels=True).columns == (*"abc", *LEAKS[leak])
+    with pytest.raises(InputError, match="has no column headed tagret"):
+        read(path, columns={"ignore": "tagret"})
 
 
 def test_a_leak_in_an_array_is_refused_and_good_features_are_not():
