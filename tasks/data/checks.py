@@ -1,6 +1,7 @@
 """Refuse a dataset that cannot be split in the way that the config asks for."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -135,9 +136,8 @@ def _check_class_counts(dataset: Dataset, counts: Sequence[int]) -> None:
     if max(counts) > total:
         raise InputError(f"classes: {max(counts):,} is more than the {total:,} that it has")
     given = [*dataset.tests.values(), dataset.is_test, dataset.is_val]
-    scored = [members for members in given if members is not None]
-    scored += [dataset.fold_of == fold for fold in range(dataset.folds or 0)]
-    for members in scored:
+    folds = (dataset.fold_of == fold for fold in range(dataset.folds or 0))
+    for members in chain((members for members in given if members is not None), folds):
         if (absent := total - len(np.unique(dataset.labels[members]))) >= min(counts):
             raise InputError(
                 f"one of its sets or folds lacks {absent:,} classes, so a draw of {min(counts)} "

@@ -17,6 +17,7 @@ from tasks.errors import InputError
 # What spreadsheets, pandas, R and databases write where there is no value.
 _NO_VALUE = re.compile(r"#\D\S*[!?]|#N/?[A-Z]|N/?A|n/a|<NA>|NaN|nan|NULL|null|None")
 _NEAR_COPY = 0.9  # A copy of the label is still one if a few of its rows were corrected since.
+_SCREENED_ROWS = 1000  # Enough to tell a copy, and few enough to try thousands of columns.
 
 
 def as_label(value: object) -> str:
@@ -119,14 +120,22 @@ def columns_that_leak(rows: np.ndarray, labels: Sequence[str]) -> list[int]:
     one of a one-hot code; and whole numbers that decide the label, such as a subject's number.
     """
     classes = np.unique(labels, return_inverse=True)[1]
-    found = []
-    for place, column in enumerate(rows.T):
-        values = np.unique(column, return_inverse=True)[1]
-        tells, is_told = _explained(values, classes), _explained(classes, values)
-        is_code = tells == 1 and not np.mod(column, 1).any()
-        if is_told == 1 or is_code or min(tells, is_told) >= _NEAR_COPY:
-            found.append(place)
-    return found
+    # A large table is screened on a sample. Its rows come in fours, so that classes recur in it.
+    place = np.arange(len(classes))
+    step = max(len(classes) // _SCREENED_ROWS, 1)
+    sample = np.argsort(classes, kind="stable")[place // 4 % step == 0]
+    return [
+        number
+        for number, column in enumerate(rows.T)
+        if _leaks(column[sample], classes[sample]) and _leaks(column, classes)
+    ]
+
+
+def _leaks(column: np.ndarray, labels: np.ndarray) -> bool:
+    values, classes = (np.unique(one, return_inverse=True)[1] for one in (column, labels))
+    tells_class, told_by_class = _explained(values, classes), _explained(classes, values)
+    is_code = tells_class == 1 and not np.mod(column, 1).any()
+    return is_code or told_by_class == 1 or min(tells_class, told_by_class) >= _NEAR_COPY
 
 
 def _explained(known: np.ndarray, guessed: np.ndarray) -> float:

@@ -10,7 +10,6 @@ import numpy as np
 from tasks.data import labels as labelling
 from tasks.data.description import Source
 from tasks.data.inventory import Column, Inventory
-from tasks.data.labels import as_label as as_label
 from tasks.data.layout import class_folders, divide_alike
 from tasks.data.patterns import find_in_names, how_to_exclude, kept
 from tasks.data.preparation import check_limits

@@ -191,6 +191,9 @@ def test_a_column_that_gives_the_label_away_is_no_feature(tmp_path, leak):
 def test_a_leak_in_an_array_is_refused_and_good_features_are_not():
     with pytest.raises(InputError, match=r"column 1 \(counted from 0\) gives the label away"):
         from_arrays(np.column_stack([NOISE["a"], CLASSES / 7, NOISE["b"] * 9]), CLASSES)
+    many = np.random.default_rng(0).integers(0, 1500, 9000)
+    with pytest.raises(InputError, match=r"column 0 \(counted from 0\) gives the label away"):
+        from_arrays(np.column_stack([many * 3.7, np.arange(9000) % 7 / 3]), many)
     for data in load_iris(), load_wine():
         entry = {"path": "x", "stored_size": [data.data.shape[1], 1]}
         assert len(load(source(entry, None, {"x": (data.data, data.target)})).classes) == 3
