@@ -119,9 +119,9 @@ WITHOUT = {
     "the factor asked of any pose": (_set(registration, "_CLEAR_FACTOR", 1), _DETAIL),
     "sharpened templates": (_set(search, "_SHARPENING", 0), _SEARCH),
     "all but the best pose": (_set(search, "FINALISTS", 1), _SEARCH),
-    "aligning the training images": (_set(training, "_IN_LINE", 2), ["Yale moved training"]),
+    "aligning the training images": (_set(training, "_IN_LINE", np.inf), ["Yale moved training"]),
     "the test that they can be aligned": (
-        _set(training, "_IN_LINE", -1),
+        _set(training, "_worth_aligning", lambda sample: True),
         ["Georgia Tech", "ETH-80"],
     ),
 }

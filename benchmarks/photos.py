@@ -4,6 +4,7 @@ STUDY_DATA must hold CroppedYale.zip, GT.mat and ETH-80.zip.
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -67,24 +68,23 @@ def moved_training(data_dir: Path | None) -> dict[str, dict[str, float]]:
     return {name: record.yale_row(pipeline, data, *row) for name, row in rows.items()}
 
 
-def aligned_factorization(data_dir: Path | None) -> dict[str, dict[str, float]]:
-    """Return the rates of nmfsc on gradients, at 42 by 48, from those moved training images."""
+def aligned_factorization(data_dir: Path | None, seeds: int) -> dict[str, dict[str, float]]:
+    """Return mean rates of nmfsc on gradients at 42 by 48, from half of the training set."""
     data = yale(data_dir, ("42", "48"))
-    train, tests = data.split(0).train[::2], data.test_sets(0)
-    given = data.images[train]
-    moved = record.shown(given, HALF_AS_FAR, 1)
     methods: dict[str, Any] = {"features": "gradients", "algorithm": Step("nmfsc", {"r": 80})}
-    figures = {}
-    for name, images, align in [
-        ("unmoved", given, False),
-        ("moved", moved, False),
-        ("moved, with align", moved, True),
-    ]:
-        pipeline = Pipeline.fit(images, data.labels[train], {**methods, "align": align})
-        figures[name] = {
-            subset: float(np.mean(pipeline.match(data.images[rows]).label == data.labels[rows]))
-            for subset, rows in tests.items()
-        }
+    variants = {
+        "unmoved": (None, False),
+        "moved": (HALF_AS_FAR, False),
+        "moved, with align": (HALF_AS_FAR, True),
+    }
+    figures = {name: dict.fromkeys(data.test_sets(0), 0.0) for name in variants}
+    for seed, (name, (move, align)) in product(range(seeds), variants.items()):
+        train = np.random.default_rng(seed).permutation(data.split(0).train)[::2]
+        images = record.shown(data.images[train], move, seed)
+        pipeline = Pipeline.fit(images, data.labels[train], {**methods, "align": align}, seed=seed)
+        for subset, rows in data.test_sets(0).items():
+            right = pipeline.match(data.images[rows]).label == data.labels[rows]
+            figures[name][subset] += float(right.mean()) / seeds
     return figures
 
 
@@ -167,7 +167,7 @@ def _rates(
 PARTS = {
     "moved": lambda data, repeats: moved_yale(data),
     "moved-training": lambda data, repeats: moved_training(data),
-    "aligned-nmf": lambda data, repeats: aligned_factorization(data),
+    "aligned-nmf": aligned_factorization,
     "faces": faces,
     "objects": objects,
     "sweeps": lambda data, repeats: sweeps(data),

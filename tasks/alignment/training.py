@@ -3,7 +3,7 @@
 Each image is registered with the mean of its classmates, which is known as congealing. That helps
 where the images show one view that was cropped carelessly. It does harm where they show different
 views, such as the sides of an object. So it is first tried on a small sample. The whole set is
-aligned only if the sample was out of line, and if its images agree closely once they are aligned.
+aligned only if many of those images were out of line, and most are in line afterwards.
 
 A class is left in the mean of its images' poses. Cropping errs in every direction, so that puts
 the classes in line with each other too. Registering one class with another does worse, because it
@@ -22,14 +22,13 @@ from tasks.images.stacks import Selection
 # The sample has so many groups of classmates, of up to so many images each.
 _SAMPLE_GROUPS = 16
 _GROUP_SIZE = 4
-# A set is out of line if a tenth of its images correlate less than this with their classmates.
-# So few are enough to make `robust` give up fine detail. Aligned faces have 0.5 or more.
-_OUT_OF_LINE = 0.4
-_OUT_OF_LINE_SHARE = 0.1
-# It can be aligned if no more than a quarter then stay below this. For one view of a face that
-# quartile is about 0.65. For turning heads, objects and handwriting it is 0.3 or less.
-_IN_LINE = 0.5
-_FAILED_SHARE = 0.25
+# An image is in line if its correlation with its classmates is at least this, divided by the root
+# of its side in pixels. That is 0.3 at a side of 53, and 0.5 at 21, where chance gives more.
+_IN_LINE = 2.3
+TOLERATED_SHARE = 0.2
+"""A set is left as it is unless aligning it puts this share of its images in line."""
+# It is also left if more stay out of line than this. For turning heads and objects, half do.
+_MOST_FAILED = 1 / 3
 
 
 def learn_poses(images: np.ndarray | Selection, labels: np.ndarray) -> np.ndarray:
@@ -81,15 +80,21 @@ def enrol_poses(
 
 
 def _worth_aligning(sample: list["_Group"]) -> bool:
-    before = np.concatenate([group.correlations(UNMOVED) for group in sample])
-    if np.mean(before < _OUT_OF_LINE) < _OUT_OF_LINE_SHARE:
+    """Decide with as few searches as possible: none at all if the sample is in line."""
+    before = [group.agreements(UNMOVED) for group in sample]
+    everyone = np.concatenate(before)
+    if np.mean(everyone < _IN_LINE) < TOLERATED_SHARE:
         return False
-    failed = 0
-    for group in sample:
-        failed += np.sum(group.correlations(group.congeal()) < _IN_LINE)
-        if failed > _FAILED_SHARE * len(before):
+    rescued = failed = 0
+    for group, given in zip(sample, before, strict=True):
+        aligned = group.agreements(group.congeal())
+        # A search adds something by chance, so only an agreement that has doubled counts.
+        helped = aligned >= np.maximum(_IN_LINE, 2 * given)
+        rescued += np.sum(helped & (given < _IN_LINE))
+        failed += np.sum(~helped & (given < _IN_LINE))
+        if failed > _MOST_FAILED * len(everyone):
             return False
-    return True
+    return rescued >= TOLERATED_SHARE * len(everyone)
 
 
 class _Group:
@@ -116,18 +121,19 @@ class _Group:
             poses = self._round(level, poses, described, self._first_free)
         return poses[self._first_free :]
 
-    def correlations(self, free_poses: np.ndarray) -> np.ndarray:
-        """Return each free image's mean correlation with the group's other images.
+    def agreements(self, free_poses: np.ndarray) -> np.ndarray:
+        """Return each free image's mean correlation with the others, times the root of the side.
 
         Only the second differences count, since gradients agree between any similar outlines.
         """
-        level, count = self._search.levels[0], len(self._images)
+        level, count = self._search.levels[-1], len(self._images)
         poses = unmoved(count)
         poses[self._first_free :] = free_poses
         described = level.templates(level.describe_each(self._images, poses))
         rows = unit(described.reshape(count, CHANNELS, -1)[:, 2:].reshape(count, -1))
         table = rows @ rows.T
-        return (table.sum(axis=1) - table.diagonal())[self._first_free :] / (count - 1)
+        correlations = (table.sum(axis=1) - table.diagonal()) / (count - 1)
+        return correlations[self._first_free :] * np.sqrt(level.side)
 
     def _round(
         self, level: Level, poses: np.ndarray, described: np.ndarray, first: int

@@ -14,6 +14,7 @@ import numpy as np
 
 from tasks.alignment.poses import UNMOVED
 from tasks.alignment.search import FAINT, THOROUGH_PIXELS, too_small, unit
+from tasks.alignment.training import TOLERATED_SHARE
 from tasks.classification.batch import Batch
 from tasks.classification.robust import gallery
 from tasks.images.filters import curvatures, moved, patch_mean, reduced, resize
@@ -32,9 +33,9 @@ _STEP = 2
 _STEP_COST = 0.1
 _CHANCE_AGREEMENT = 0.1  # In a map of trust, what a region may reach with the wrong class.
 
-# Detail decides if nine training images in ten prefer their own class by so many deviations. Sets
-# whose images are in line have 2.5 or more, and the others have under 0.5.
-_SEPARATION = 2
+# Detail decides if the training images prefer their own class by so many standard deviations. Sets
+# that are in line have about 3 or more, and the others 1.5 or less.
+_SEPARATION = 2.3
 _SAMPLE_CLASSES = 16
 # Where no class has two images, it decides if the classes are in line with each other: a shift must
 # add almost nothing to their agreement. That is judged at a size at which all faces look alike.
@@ -73,23 +74,28 @@ class Detail:
         not, only a clear lead counts.
     """
 
-    def __init__(self, train: Batch, decides: bool) -> None:
+    def __init__(self, train: Batch, shape: tuple[int, int], decides: bool) -> None:
         self.decides = decides
-        height, width = reduced(train.shape, _PIXELS)
-        self._fine = _Layer(train, (height, width))
-        self._half = _Layer(train, (height // 2, width // 2))
+        self._fine = _Layer(train, shape)
+        self._half = _Layer(train, _halved(shape))
 
     @classmethod
     def learn(cls, train: Batch) -> "Detail | None":
         """Return None where fine detail does not tell the classes apart."""
-        if too_small(train.shape, _PIXELS) or len(train.once(gallery.members)) < 2:
+        shape = reduced(train.shape, _PIXELS)
+        if too_small(shape, _PIXELS) or len(train.once(gallery.members)) < 2:
             return None
         classes = _sample_classes(train)
-        if max(map(len, classes)) > 1:
-            return cls(train, decides=True) if _separation(classes, train) > _SEPARATION else None
-        if np.prod(train.shape) < _LEAST_PIXELS:
-            return None
-        return cls(train, decides=_agreement_in_place(train) > _IN_LINE)
+        if max(map(len, classes)) == 1:
+            if np.prod(shape) < _LEAST_PIXELS:
+                return None
+            return cls(train, shape, decides=_agreement_in_place(train) > _IN_LINE)
+        # The finest detail may be grain, or slightly out of line. A smaller size may then do.
+        while not too_small(shape, _PIXELS):
+            if _separation(classes, shape, FAINT * train.once(gallery.grey_range)) > _SEPARATION:
+                return cls(train, shape, decides=True)
+            shape = _halved(shape)
+        return None
 
     def weigh(self, views: np.ndarray) -> Evidence:
         """Weigh the views of one grey image, of which the first is the image as it was given."""
@@ -153,6 +159,10 @@ class _Layer:
         return np.rint(_by_cell(total) * (np.iinfo(np.int8).max / len(rows))).astype(np.int8)
 
 
+def _halved(shape: tuple[int, int]) -> tuple[int, int]:
+    return shape[0] // 2, shape[1] // 2
+
+
 def _directions(images: np.ndarray, shape: tuple[int, int], faint: float) -> np.ndarray:
     """Return images by 3 by height by width: the second differences, scaled to unit length."""
     found = curvatures(resize(images, shape))
@@ -198,13 +208,12 @@ def _sample_classes(train: Batch) -> list[np.ndarray]:
     return classes
 
 
-def _separation(classes: list[np.ndarray], train: Batch) -> float:
-    """Return the lowest decile of how far an image prefers the rest of its class to other classes.
+def _separation(classes: list[np.ndarray], shape: tuple[int, int], faint: float) -> float:
+    """Return how far most images prefer the rest of their class to other classes.
 
-    The unit is the standard deviation of the correlations with those. A few images may agree by
-    luck, so the result is less where they are few.
+    It leaves out as many as alignment may have left out of line. The unit is the standard deviation
+    of the correlations with other classes. The result is less for few images, which may be lucky.
     """
-    shape, faint = reduced(train.shape, _PIXELS), FAINT * train.once(gallery.grey_range)
     described = [_directions(images, shape, faint).reshape(len(images), -1) for images in classes]
     sums = np.stack([rows.sum(axis=0) for rows in described])
     means = unit(sums)
@@ -214,7 +223,7 @@ def _separation(classes: list[np.ndarray], train: Batch) -> float:
             right.append(np.vecdot(rows, unit(sums[label] - rows)))
         wrong.append(np.delete(rows @ means.T, label, axis=1))
     classmates, others = np.concatenate(right), np.concatenate(wrong)
-    lead = (np.quantile(classmates, 0.1) - others.mean()) / (others.std() + _TINY)
+    lead = (np.quantile(classmates, TOLERATED_SHARE) - others.mean()) / (others.std() + _TINY)
     return float(lead / (1 + 2 / np.sqrt(len(classmates))))
 
 

@@ -43,9 +43,9 @@ def test_brings_each_class_into_line_in_its_mean_pose(classes, each, shape):
     assert apart(left.mean(axis=0), true.mean(axis=0)) < 0.02
 
 
-def test_a_few_moved_images_are_found_among_aligned_ones():
+def test_some_moved_images_are_found_among_aligned_ones():
     labels = np.arange(40) // 8
-    true = np.where(np.arange(40)[:, None] % 5 == 0, moves(40), UNMOVED)
+    true = np.where(np.arange(40)[:, None] % 3 == 0, moves(40), UNMOVED)
     poses = learn_poses(warp_each(views(labels), true), labels)
     assert scatter(compose(true, poses), labels).max() < 0.01
 

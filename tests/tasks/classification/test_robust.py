@@ -74,8 +74,17 @@ def test_the_training_images_say_whether_fine_detail_counts():
     assert Detail.learn(Pipeline(None, textured(0), unrelated).train) is None
 
 
+@pytest.mark.parametrize("every", [2, 4, 8])
+def test_any_share_of_the_training_images_may_be_out_of_line(every):
+    train = np.concatenate([textured(0), textured(2)])
+    chosen = np.random.default_rng(0).permutation(len(train))[::every]
+    train[chosen] = covered(train[chosen], **HALF_AS_FAR)
+    assert rate(Pipeline(None, train, np.tile(LABELS, 2)), textured(1)) >= 0.95
+
+
 def test_detail_need_not_be_as_fine_as_the_pixels():
     train, test = (textured(seed, (96, 80), blur=2.5) for seed in (0, 1))
+    assert Detail.learn(Pipeline(None, train, LABELS).train).decides
     assert rate(Pipeline(None, train, LABELS), covered(test, square=0.5, fill="texture")) >= 0.95
 
 
