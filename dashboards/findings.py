@@ -8,6 +8,7 @@ from dashboards.landscape import LandscapeView
 from dashboards.page import Choice, Finding
 from dashboards.problems import Problem
 from dashboards.wording import chosen, marked, rounded, some
+from study.results.comparing import Comparison, Row
 from study.results.landscape import in_order
 from study.results.ranked import DISTANCE, Ranked, Setting, listed
 from study.results.statistics import holm
@@ -65,18 +66,20 @@ def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
     if best := verdict.factorization:
         by_axis |= _numbers(problem, best)
     for each in verdict.rivals:
-        if len(differs := _differences(each)) == 1:
+        differs = [axis for axis in each.differs if axis != _SEARCH]
+        if len(differs) == 1:
             by_axis.setdefault(differs[0], {}).setdefault(_value(each.second, differs[0]), each)
-    found = []
+    found, asked = list(own_method(problem)), problem.results.launch.compare
+    answered = (asked.by or ["algorithm"]) if found else []  # The user's own comparison rules.
     for axis, rivals in sorted(by_axis.items(), key=lambda item: item[0] == DISTANCE):
         # A step that did nothing was not measured, so it has neither a lead nor a tie.
         rivals = {value: each for value, each in rivals.items() if not _has_declined(each, axis)}
-        if rivals:
+        if rivals and axis not in answered:
             ours = _value(next(iter(rivals.values())).first, axis)
             noun = _IN_A_SENTENCE.get(axis) or (axis if axis in _NOUNS else None)
             found.append(sentence(f"The {noun} {ours}" if noun else f"{axis}={ours}", rivals))
     for each in verdict.rivals[:1]:
-        if not any(each in rivals.values() for rivals in by_axis.values()):
+        if not answered and not any(each in rivals.values() for rivals in by_axis.values()):
             found.append(sentence("It", {f"the runner-up, {marked(each.second)}": each}))
     return found
 
@@ -103,19 +106,20 @@ def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
     return found
 
 
-def _differences(each: Lead) -> list[str]:
-    """Return the choices in which two rows differ. Switching a number off with 0 is one."""
-    rows = each.first, each.second
-
-    def is_usual(axis: str) -> bool:
-        usual = (row.axes.get(axis) == names.usual(axis, row.axes.get("algorithm")) for row in rows)
-        return axis in names.USUAL and all(usual)
-
-    found = [axis for axis in each.differs if axis != _SEARCH and not is_usual(axis)]
-    if found != ["algorithm"]:
-        shared = (axis for axis in each.first.axes if axis in each.second.axes)
-        found += [axis for axis in shared if len({row.axes[axis] == 0 for row in rows}) > 1]
-    return list(dict.fromkeys(found))
+def own_method(problem: Problem) -> Iterator[Finding]:
+    """Say what the method in `compare.against` beats, ties with and loses to, as its table does."""
+    results, asked = problem.results, problem.results.launch.compare
+    if not asked.against:
+        return
+    comparison = Comparison(results.judge, problem.measure, asked.by, asked.against, asked.names)
+    by_reference: dict[Row, dict[str, Lead]] = {}
+    for row, column, ranked, against, found in comparison.cells():
+        here = column.dataset == problem.dataset and set(column.problem) <= problem.axes.items()
+        if here and ranked.condition == problem.focus and against and found:
+            turned = replace(found, first=found.second, second=found.first, value=-found.value)
+            by_reference.setdefault(against, {})[row.name] = turned
+    for against in [row for row in comparison.references if row in by_reference][:1]:
+        yield sentence(against.name, by_reference[against])._replace(tag="Your method")
 
 
 def declined(problem: Problem) -> Iterator[Finding]:
@@ -162,7 +166,7 @@ def importance(view: LandscapeView) -> list[Finding]:
     if more := [f"{axis} ({share:.0%})" for axis, share in others if share >= _NOTICEABLE]:
         said += f" Next {'comes' if len(more) == 1 else 'come'} {some(more)}."
     if idle := [axis for axis, share in others if share < _NOTICEABLE]:
-        said += f" Little depends on {some(idle)}."
+        said += f" Under {_NOTICEABLE:.0%} is due to {'each of ' if idle[1:] else ''}{some(idle)}."
     own = view.whole.within("algorithm").importance() if "algorithm" in shares else {}
     if len(own) > 1 and any(own.values()):
         algorithm, (axis, share) = view.best.axes["algorithm"], next(iter(own.items()))
@@ -177,7 +181,8 @@ def sentence(subject: str, rivals: Mapping[str, Lead]) -> Finding:
         if alike := {name: each for name, each in rivals.items() if each.outcome == outcome}:
             clauses[outcome] = f"{verb} {some(list(alike))} {_by_how_much(list(alike.values()))}"
     outcome = next(iter(clauses)) if len(clauses) == 1 else ""
-    return Finding(_TAGS[outcome], outcome, f"{subject} {', but '.join(clauses.values())}.")
+    joined = listed([*clauses.values()]) if len(clauses) > 2 else ", but ".join(clauses.values())
+    return Finding(_TAGS[outcome], outcome, f"{subject} {joined}.")
 
 
 def _by_how_much(alike: Sequence[Lead]) -> str:

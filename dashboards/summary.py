@@ -54,7 +54,7 @@ def _best(problem: Problem) -> Ranked:
 
 
 def _task(problem: Problem, name: str) -> str:
-    return name + ("" if problem.focus == names.TRAIN else f", tested on {problem.focus}")
+    return name + ("" if problem.focus == names.TRAIN else f", {problem.focus} test images")
 
 
 def _answer(view: LandscapeView) -> Answer:

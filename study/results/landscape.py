@@ -29,7 +29,6 @@ _DECADES = 100  # Values whose largest is so many times their smallest go on a l
 _STEPS = 25  # A searched parameter is estimated at so many values.
 _MOST_MODELLED = 150  # settings; the time to fit a Gaussian process grows with their cube
 _ENOUGH_FOR_A_FOREST = 50  # settings of a grid
-_ENOUGH_RANGE = 0.4  # the share of a searched range that measured points must span, for a curve
 _BEYOND = 0.05  # how far an estimate may lie outside the measured values, as a share of their range
 _DRAWS = 120  # settings of the other parameters, over which one parameter's effect is averaged
 _NO_VARIANCE = 1e-18  # Less than this is rounding error.
@@ -214,7 +213,9 @@ class Landscape:
         else:
             points = self.held([name])
             axis = self.axes.get(name)
-            if axis and self.searched and not _covers(axis, points):
+            # A few points of a search may agree in the other parameters, but only by accident.
+            planned = [p for p in points if not (p.searched and axis and axis.continuous)]
+            if axis and self.searched and len(planned) < 2:
                 estimates = self.estimate({name: axis.steps()})
                 return Slice(axis.steps(), [[value] for value in estimates], estimated=True)
         return Slice([p.setting.get(name) for p in points], [[*p.values.values()] for p in points])
@@ -393,14 +394,6 @@ class Landscape:
             columns.append(axis.encode(own)[:, 0].tolist() if axis.numeric else list(map(str, own)))
         points = [dict(zip(self.axes, row, strict=True)) for row in zip(*columns, strict=True)]
         return fanova(points, values.tolist()).items()
-
-
-def _covers(axis: Axis, points: Sequence[Point]) -> bool:
-    """Whether some points are enough for a curve along an axis."""
-    if len(points) < 2 or not axis.continuous:
-        return len(points) > 1
-    numbers = [point.setting[axis.name] for point in points if axis.name in point.setting]
-    return np.ptp(axis.encode(numbers)[:, 0]) > _ENOUGH_RANGE
 
 
 def _spread_out(x: np.ndarray, first: int) -> list[int]:

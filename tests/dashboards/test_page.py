@@ -7,12 +7,9 @@ import pytest
 
 from dashboards.figures import DPI
 from tests.dashboards import make
-from tests.study.test_browser import CHROMIUM, QUIET, playwright
+from tests.study import browser
 
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH"),
-    pytest.mark.xdist_group("report-browser"),
-]
+pytestmark = pytest.mark.xdist_group("report-browser")
 
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 A4_TEXT = {"width": 680, "height": 1009}  # within the margins, in CSS pixels
@@ -21,13 +18,9 @@ A4_TEXT = {"width": 680, "height": 1009}  # within the margins, in CSS pixels
 @pytest.fixture(scope="module")
 def page(folder, tmp_path_factory):
     mailed = shutil.copy(folder / "report.html", tmp_path_factory.mktemp("mail"))
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page = browser.new_page()
-        page.set_default_timeout(90_000)
+    with browser.new_page() as page:
         page.goto(f"file://{mailed}")
         yield page
-        browser.close()
 
 
 def fold(page, *, shut):

@@ -6,6 +6,7 @@ import pytest
 
 from dashboards import glossary
 from study.cli import summary
+from study.config.schema import CompareSettings
 from tasks import names
 from tasks.methods import catalogue
 from tests.dashboards import make
@@ -76,6 +77,17 @@ def test_switching_a_term_off_is_a_comparison_of_its_own():
     results = make.study(rows, lambda row, *_: 0.6 + 0.2 * bool(row["lam"]), distances=ONE)
     assert said(results) == [
         "lam=0.1 beats 0 by 0.200 (p < 0.001), but ties with 1 (a gap of 0.000 may be chance)."
+    ]
+
+
+def test_the_users_own_method_gets_a_sentence_although_it_has_not_won():
+    rows = make.grid(algorithm=["mine", "a", "b", "c"], r=4)
+    rate = by(mine=0.7, a=0.9, b=0.701, c=0.5)
+    compare = CompareSettings(against="mine", names={"mine": "Ours"})
+    results = make.study(rows, rate, distances=ONE, launched={"compare": compare})
+    assert said(results) == [
+        "Ours beats c by 0.200 (p < 0.001), ties with b (a gap of 0.001 may be chance) and loses "
+        "to a by 0.200 (p < 0.001)."
     ]
 
 
