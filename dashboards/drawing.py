@@ -33,7 +33,7 @@ from tasks.system import replacing
 _PAGE, _COLUMN = 7.0, 3.5  # a journal's text, and one of its two columns
 _MOSAIC = 4.6  # the widest mosaic whose text can still be read on a phone
 _TILE, _LABELLED_TILE = 0.56, 0.76
-_LEFT, _RIGHT, _BOTTOM, _GAP = 0.6, 0.14, 0.42, 0.07  # margins around a plot
+_LEFT, _RIGHT, _BOTTOM, _GAP = 0.6, 0.14, 0.48, 0.07  # margins around a plot
 _COLOUR_BAR, _SLANTED = 0.72, 0.5  # the further room that each of these takes
 _WORD = 0.85  # the most that a word along an axis may take
 _KEY = 0.42  # a legend's line, and the space around it

@@ -8,7 +8,6 @@ from dashboards.landscape import LandscapeView
 from dashboards.page import Choice, Finding
 from dashboards.problems import Problem
 from dashboards.wording import chosen, marked, rounded, some
-from study.results.comparing import Comparison, Row
 from study.results.landscape import in_order
 from study.results.ranked import DISTANCE, Ranked, Setting, listed
 from study.results.statistics import holm
@@ -60,7 +59,7 @@ def headline(best: Ranked, won: Sequence[Choice], varied: Collection[str]) -> st
 def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
     """Say of each choice which alternatives it really beats, and with which it only ties.
 
-    Each comparison changes one thing. The runner-up is named too, whatever it changes.
+    Each comparison changes one thing.
     """
     by_axis: dict[str, dict[str, Lead]] = {"algorithm": {}}
     if best := verdict.factorization:
@@ -69,8 +68,10 @@ def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
         differs = [axis for axis in each.differs if axis != _SEARCH]
         if len(differs) == 1:
             by_axis.setdefault(differs[0], {}).setdefault(_value(each.second, differs[0]), each)
-    found, asked = list(own_method(problem)), problem.results.launch.compare
-    answered = (asked.by or ["algorithm"]) if found else []  # The user's own comparison rules.
+    found, answered = [], []
+    if (own := problem.own_leads()) and own[1]:  # The comparison that the user asked for rules.
+        found.append(sentence(*own)._replace(tag="Your method"))
+        answered = list(problem.results.launch.compare.by or ["algorithm"])
     for axis, rivals in sorted(by_axis.items(), key=lambda item: item[0] == DISTANCE):
         # A step that did nothing was not measured, so it has neither a lead nor a tie.
         rivals = {value: each for value, each in rivals.items() if not _has_declined(each, axis)}
@@ -78,9 +79,11 @@ def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
             ours = _value(next(iter(rivals.values())).first, axis)
             noun = _IN_A_SENTENCE.get(axis) or (axis if axis in _NOUNS else None)
             found.append(sentence(f"The {noun} {ours}" if noun else f"{axis}={ours}", rivals))
-    for each in verdict.rivals[:1]:
-        if not answered and not any(each in rivals.values() for rivals in by_axis.values()):
-            found.append(sentence("It", {f"the runner-up, {marked(each.second)}": each}))
+    # A method that beats each single change may still tie with one that changes two things.
+    if not answered and all(finding.outcome == BETTER for finding in found):
+        for each in verdict.rivals[:1]:
+            if not any(each in rivals.values() for rivals in by_axis.values()):
+                found.append(sentence("It", {f"the runner-up, {marked(each.second)}": each}))
     return found
 
 
@@ -104,22 +107,6 @@ def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
             adjusted = zip(tests, holm([each.p for each in tests]), strict=True)
             found[axis] = {_value(x.second, axis): replace(x, p=float(p)) for x, p in adjusted}
     return found
-
-
-def own_method(problem: Problem) -> Iterator[Finding]:
-    """Say what the method in `compare.against` beats, ties with and loses to, as its table does."""
-    results, asked = problem.results, problem.results.launch.compare
-    if not asked.against:
-        return
-    comparison = Comparison(results.judge, problem.measure, asked.by, asked.against, asked.names)
-    by_reference: dict[Row, dict[str, Lead]] = {}
-    for row, column, ranked, against, found in comparison.cells():
-        here = column.dataset == problem.dataset and set(column.problem) <= problem.axes.items()
-        if here and ranked.condition == problem.focus and against and found:
-            turned = replace(found, first=found.second, second=found.first, value=-found.value)
-            by_reference.setdefault(against, {})[row.name] = turned
-    for against in [row for row in comparison.references if row in by_reference][:1]:
-        yield sentence(against.name, by_reference[against])._replace(tag="Your method")
 
 
 def declined(problem: Problem) -> Iterator[Finding]:
@@ -163,9 +150,11 @@ def importance(view: LandscapeView) -> list[Finding]:
         return []
     (first, most), *others = ((glossary.axis(axis), share) for axis, share in shares.items())
     said = f"Of what was varied, {first} matters most, with {most:.0%} of the variation."
-    if more := [f"{axis} ({share:.0%})" for axis, share in others if share >= _NOTICEABLE]:
+    if more := [
+        f"{axis} ({share:.0%})" for axis, share in others if round(share, 2) >= _NOTICEABLE
+    ]:
         said += f" Next {'comes' if len(more) == 1 else 'come'} {some(more)}."
-    if idle := [axis for axis, share in others if share < _NOTICEABLE]:
+    if idle := [axis for axis, share in others if round(share, 2) < _NOTICEABLE]:
         said += f" Under {_NOTICEABLE:.0%} is due to {'each of ' if idle[1:] else ''}{some(idle)}."
     own = view.whole.within("algorithm").importance() if "algorithm" in shares else {}
     if len(own) > 1 and any(own.values()):

@@ -209,9 +209,8 @@ def _convergence(problems: list[Problem], section: Section, looks: Looks) -> lis
         for what, name in sorted(panels, key=lambda key: key[0])
     ]
     caption = (
-        "Each algorithm's best fit. A curve that is still falling at its end was stopped early. An "
-        "algorithm whose objective is not the error has that drawn too. A fit's time is shared "
-        "evenly among its iterations."
+        "Each algorithm's objective, in its best fit. A curve that is still falling at its end was "
+        "stopped early. A fit's time is shared evenly among its iterations."
     )
     if (converged := results.table["converged"].dropna()).size:
         caption += f" Of {converged.size} trials' fits, {converged.sum()} met their stopping rule."

@@ -19,6 +19,7 @@ from dashboards.searches import searches
 from dashboards.summary import summary
 from dashboards.tables import Table, write
 from study.results.results import Results
+from study.results.verdict import WORSE
 from tasks import manifest, names
 
 _DIGEST = ".digests.json"  # of what the report was made from, once it is whole
@@ -80,11 +81,9 @@ def chapters(studies: Sequence[Results]) -> list[Chapter]:
     if len(own) == 1:
         return own
     answers = [
-        Answer(
-            f"{chapter.title}: {each.problem}", each.headline, each.numbers, caveats=each.caveats
-        )
+        _in_brief(answer, chapter.title)
         for chapter in own
-        for each in chapter.sections[0].answers
+        for answer in chapter.sections[0].answers
     ]
     sections = [Section("Each study's answer", answers=answers)]
     if every := [problem for found in read.values() for problem in found if problem.rows()]:
@@ -98,6 +97,13 @@ def chapters(studies: Sequence[Results]) -> list[Chapter]:
         sections=list(filter(None, sections)),
     )
     return [first, *(_prefixed(chapter, place) for place, chapter in enumerate(own, 1))]
+
+
+def _in_brief(answer: Answer, study: str) -> Answer:
+    """Keep an answer's headline, and what says that another method has done better."""
+    ahead = [finding for finding in answer.findings if finding.outcome == WORSE]
+    problem = f"{study}: {answer.problem}"
+    return Answer(problem, answer.headline, answer.numbers, findings=ahead, caveats=answer.caveats)
 
 
 def _prefixed(chapter: Chapter, place: int) -> Chapter:

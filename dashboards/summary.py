@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from dashboards import findings, glossary
+from dashboards.escaping import file_stem
 from dashboards.landscape import LandscapeView
 from dashboards.page import EXPLANATION, Answer, Finding, Number, Section
 from dashboards.problems import DAMAGE, Problem, best_of_each, notes, occlusion, title
 from dashboards.tables import Table
 from dashboards.wording import marked, outcome, seconds
 from study.results.ranked import Ranked
-from study.results.verdict import BETTER, UNTESTED, Lead, Verdict, describe_test, lead
+from study.results.verdict import BETTER, TIE, UNTESTED, Lead, Verdict, describe_test, lead
 from tasks import names
 
 _MAX_BESIDE = 8
@@ -36,7 +37,7 @@ def summary(problems: Sequence[Problem]) -> tuple[Section, list[LandscapeView]]:
         views.append(view := LandscapeView(worst or own[0], _best(worst or own[0])))
         answer = _damage_answer(own, view) if worst else _answer(view)
         if len(own) > 1:
-            answer.tables.insert(0, _overview(own, f"best-{own[0].stem}"))
+            answer.tables.insert(0, _overview(own, f"best-{file_stem(own[0].dataset, by_dataset)}"))
         section.answers.append(answer)
     return section, views
 
@@ -66,10 +67,10 @@ def _answer(view: LandscapeView) -> Answer:
         about.append(f"95% interval {interval.low:.3f} to {interval.high:.3f}")
     if best.measure == names.RATE and (chance := problem.chance(problem.focus)):
         about.append(f"guessing gives {chance:.3f}")
-    meaning = replace(best, remarks=()).explain()  # Its remarks are said below.
-    row = next(row for row in problem.rows() if row.method == best.method)
-    if f"{row.value:.3f}" != f"{best.value:.3f}":
-        meaning += f" The table of methods has {row.value:.3f}, as it chooses only within each row."
+    meaning = replace(best, remarks=()).explain()  # Its remarks on controls are findings.
+    leads = findings.leads(problem, verdict)
+    if len(best.values) == 1 and any(each.outcome in (TIE, UNTESTED) for each in leads):
+        meaning += " With one seed, a lead may be a lucky start. More seeds can settle ties."
     return Answer(
         problem=_task(problem, problem.name),
         headline=findings.headline(best, won, view.shares),
@@ -77,7 +78,7 @@ def _answer(view: LandscapeView) -> Answer:
         choices=won,
         meaning=meaning,
         findings=[
-            *findings.leads(problem, verdict),
+            *leads,
             *findings.importance(view),
             *findings.declined(problem),
             *findings.overall_winner(verdict),

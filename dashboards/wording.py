@@ -16,10 +16,9 @@ _OUTCOMES = {BETTER: "worse", WORSE: "better", TIE: "a tie"}  # of the second me
 
 def method(axes: Mapping[str, Any], distance: str = names.FIT) -> str:
     """Name a setting and its distance, as in `nmfsc r=16 s_w=0.7 with parts`."""
-    own = {axis: v for axis, v in axes.items() if axis not in ("dataset", "seed")}
-    own = {axis: v for axis, v in own.items() if axis not in names.PROBLEM_AXES}
-    alone = distance in (names.CLUSTERS, names.FIT)
-    return names.describe(own, digits=10) + ("" if alone else f" with {distance}")
+    left_out = ("dataset", "seed", *names.PROBLEM_AXES)
+    words = names.describe({a: value for a, value in axes.items() if a not in left_out}, digits=10)
+    return words if distance in (names.CLUSTERS, names.FIT) else f"{words} with {distance}"
 
 
 def rounded(axes: Mapping[str, Any], searched: Sequence[str]) -> dict[str, Any]:
@@ -31,8 +30,12 @@ def rounded(axes: Mapping[str, Any], searched: Sequence[str]) -> dict[str, Any]:
 
 
 def chosen(setting: Setting) -> str:
-    """Name a method by the values that won, and not by the ranges that were searched."""
-    return _named(setting, rounded(setting.chosen, setting.searched))
+    """Name a method by the values that won. The axes of its problem are said elsewhere."""
+    axes = rounded(setting.chosen, setting.searched)
+    if not setting.reads_fit:
+        return f"{setting.distance} {method(axes)}".strip()
+    name = method(axes, setting.distance)
+    return f"{name} (sees labels)" if setting.supervised else name
 
 
 def marked(setting: Setting) -> str:
@@ -77,9 +80,3 @@ def trial_seconds(records: Sequence[Record], distance: str, *, fit: bool = True)
     timed = [record.metrics for record in records if name in record.metrics]
     times = [metrics[name] + fit * metrics.get("fit_seconds", 0) for metrics in timed]
     return fmean(times) if times else float("nan")
-
-
-def _named(setting: Setting, axes: Mapping[str, Any]) -> str:
-    if not setting.reads_fit:
-        return f"{setting.distance} {method(axes)}".strip()
-    return method(axes, setting.distance) + " (sees labels)" * setting.supervised

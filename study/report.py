@@ -1,4 +1,4 @@
-"""`nmf-study report`: rebuild a study's report from MLflow."""
+"""`nmf-study report`: write a study's report again, from what MLflow holds."""
 
 from pathlib import Path
 
@@ -11,8 +11,14 @@ from tasks.errors import InputError
 @command
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @launch_option
-@click.option("--list", "listing", is_flag=True, help="List the study's launches instead.")
-@click.option("--trust-plugins", is_flag=True, help="Run stored plugins that you did not launch.")
+@click.option(
+    "--list", "listing", is_flag=True, help="List the study's launches, and write nothing."
+)
+@click.option(
+    "--trust-plugins",
+    is_flag=True,
+    help="Allow the study's stored plugins to run, although someone else launched it.",
+)
 @out_option
 @tracking_option
 def main(
@@ -25,11 +31,12 @@ def main(
 ) -> None:
     """Write report.html, the figures, the tables and results.csv of a study, finished or not.
 
-    NAME defaults to the study that was launched last. Several give one report of them all.
+    Without a NAME, it is the study that was launched last. With several names, the studies are set
+    side by side in one report.
     """
     if len(names) > 1 and (launch or listing):
-        raise InputError("--launch and --list are for one study at a time")
-    from study.api import opening, publishing
+        raise InputError("--launch and --list are for one study at a time; give only one name")
+    from study.api import opening, publishing  # They are slow to import, and --help needs neither.
     from study.cli import terminal
 
     wanted = list(dict.fromkeys(names or [None]))

@@ -1,4 +1,4 @@
-"""End a command with a study's answers: its files, and a summary in the terminal."""
+"""The end of a launch or of `nmf-study report`: write a study's files, and print its summary."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,8 @@ from study.cli import summary, terminal
 from study.results.results import Results
 from study.tracking import addresses
 from tasks import manifest
+
+_LONGEST_NAME = 200  # of a folder; most file systems allow 255 bytes
 
 
 def publish(studies: Sequence[Results], folder: Path) -> None:
@@ -35,10 +37,14 @@ def publish(studies: Sequence[Results], folder: Path) -> None:
 
 
 def folder_of(studies: Sequence[Results]) -> Path:
-    """Return where a report goes. Only a folder's own last launch goes into OUT/NAME itself."""
+    """Return the folder for a report.
+
+    That is OUT/NAME for the launch that was last made from OUT. Any other launch gets a folder of
+    its own under OUT/NAME/launches, so that it does not replace that report.
+    """
     first, out = studies[0], studies[0].store.connection.out
     if len(studies) > 1:
-        return out / "+".join(results.name for results in studies)[:200]
+        return out / "+".join(results.name for results in studies)[:_LONGEST_NAME]
     mark = addresses.read_bookmark(out, first.name)
     earlier = mark is not None and mark.launch != first.launch.id
     return out / first.name / "launches" / first.launch.id if earlier else out / first.name
@@ -54,7 +60,7 @@ def save_partial_table(results: Results, folder: Path) -> None:
     if before <= set(results.table["trial"]):
         _save(results.table, folder)
     else:
-        terminal.say(f"{path} is still the earlier launch's.")
+        terminal.say(f"{path} was not replaced, because it has trials that this launch lacks.")
 
 
 def _save(table: pd.DataFrame, folder: Path) -> Path:
