@@ -99,7 +99,7 @@ def _read(given: str, model: "Model", archives: ExitStack) -> tuple[list[str], I
     elif TABLE_NAME.search(path.name):
         from tasks.data.new_rows import read_new_rows  # It imports pandas, which is slow.
 
-        return read_new_rows(path, model.columns, model.shape)
+        return read_new_rows(path, model.columns, model.image_shape)
     else:
         files = [ImageFile.at(path, given)]
     return [file.name for file in files], files

@@ -219,7 +219,7 @@ class Model:
         return self.images.shape[2], self.images.shape[1]
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def image_shape(self) -> tuple[int, ...]:
         """The height, width and channels of a training image."""
         return with_channels(self.images[:1]).shape[1:]
 
@@ -537,10 +537,12 @@ class Model:
         return self.pipeline
 
     def _prepare(self, images: ArrayLike, scale: BlackAndWhite) -> np.ndarray:
-        return prepare_each(images, self.shape, self._scale, scale)
+        return prepare_each(images, self.image_shape, self._scale, scale)
 
     def _decode(self, files: Sequence[ImageFile]) -> Decoded:
-        return decode(files, self.shape, partial(of_new_image, trained=self._scale, in_file=True))
+        return decode(
+            files, self.image_shape, partial(of_new_image, trained=self._scale, in_file=True)
+        )
 
     @cached_property
     def _scale(self) -> Scale:
