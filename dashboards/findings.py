@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dashboards import glossary
 from dashboards.landscape import LandscapeView
-from dashboards.page import Choice, Finding
+from dashboards.page import Statement, WinningValue
 from dashboards.problems import Problem
 from dashboards.wording import chosen, marked, rounded, some
 from study.results.landscape import in_order
@@ -23,7 +23,7 @@ _VERBS = {BETTER: "beats", TIE: "ties with", WORSE: "loses to", UNTESTED: "diffe
 _MAX_NUMBERS, _MAX_VALUES = 3, 12  # axes whose values are tested, and values of each
 
 
-def choices(problem: Problem, best: Ranked) -> list[Choice]:
+def choices(problem: Problem, best: Ranked) -> list[WinningValue]:
     """Return the values that won, but for those that go without saying."""
     axes = rounded(best.chosen, best.searched)
     if best.distance not in (names.CLUSTERS, names.FIT):
@@ -36,11 +36,11 @@ def choices(problem: Problem, best: Ranked) -> list[Choice]:
             by_seed = [glossary.value(each) for each in in_order(own)]
             if axis in best.searched and len(by_seed) > 1:
                 meaning += f" The seeds' searches chose {some(by_seed)}."
-            found.append(Choice(axis, glossary.value(value), meaning))
+            found.append(WinningValue(axis, glossary.value(value), meaning))
     return found
 
 
-def headline(best: Ranked, won: Sequence[Choice], varied: Collection[str]) -> str:
+def headline(best: Ranked, won: Sequence[WinningValue], varied: Collection[str]) -> str:
     """Say which factorization is best, at which rank and sparseness, and with which distance."""
     if not best.factorizes:
         return f"The best method is {chosen(best)}."
@@ -56,7 +56,7 @@ def headline(best: Ranked, won: Sequence[Choice], varied: Collection[str]) -> st
     return f"{said}, with {listed(details)}." if details else f"{said}."
 
 
-def leads(problem: Problem, verdict: Verdict) -> list[Finding]:
+def leads(problem: Problem, verdict: Verdict) -> list[Statement]:
     """Say of each choice which alternatives it really beats, and with which it only ties.
 
     Each comparison changes one thing.
@@ -109,14 +109,14 @@ def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
     return found
 
 
-def declined(problem: Problem) -> Iterator[Finding]:
+def declined(problem: Problem) -> Iterator[Statement]:
     """Say which methods asked for a step that then did nothing."""
     for step, words in names.DECLINED.items():
         if rows := [row.family for row in problem.rows() if step in row.declined]:
-            yield Finding("Declined", WORSE, f"{words} This applies to {some(rows)}.")
+            yield Statement("Declined", WORSE, f"{words} This applies to {some(rows)}.")
 
 
-def overall_winner(verdict: Verdict) -> Iterator[Finding]:
+def overall_winner(verdict: Verdict) -> Iterator[Statement]:
     """Say so if a method with no factorization has won."""
     winner = verdict.winner
     if verdict.factorization not in (None, winner):
@@ -124,10 +124,10 @@ def overall_winner(verdict: Verdict) -> Iterator[Finding]:
             f"The winner overall is {marked(winner)}, with {winner.value:.3f}. It uses no "
             "factorization, and it is the model that export saves."
         )
-        yield Finding("Winner", WORSE, said)
+        yield Statement("Winner", WORSE, said)
 
 
-def controls(verdict: Verdict) -> Iterator[Finding]:
+def controls(verdict: Verdict) -> Iterator[Statement]:
     """Name each control that is ahead of the winner, or at least of the best factorization."""
     beaten = {each.second.method: ("the winner", each) for each in verdict.beaten_by}
     for each in verdict.baselines:
@@ -140,10 +140,10 @@ def controls(verdict: Verdict) -> Iterator[Finding]:
         else:
             doubt = ", though that may be chance" if each.outcome == TIE else ""
             said = f"{control} is ahead of {whom}, with {value}{doubt}."
-        yield Finding("Control", WORSE, said)
+        yield Statement("Control", WORSE, said)
 
 
-def importance(view: LandscapeView) -> list[Finding]:
+def importance(view: LandscapeView) -> list[Statement]:
     """Say which parameters matter most, if several vary."""
     shares = view.shares
     if len(shares) < 2 or not any(shares.values()):
@@ -160,10 +160,10 @@ def importance(view: LandscapeView) -> list[Finding]:
     if len(own) > 1 and any(own.values()):
         algorithm, (axis, share) = view.best.axes["algorithm"], next(iter(own.items()))
         said += f" For {algorithm} alone, {glossary.axis(axis)} has {share:.0%}."
-    return [Finding("Parameters", "", said)]
+    return [Statement("Parameters", "", said)]
 
 
-def sentence(subject: str, rivals: Mapping[str, Lead]) -> Finding:
+def sentence(subject: str, rivals: Mapping[str, Lead]) -> Statement:
     """Put a choice's leads over its rivals, which are given by their names, into one sentence."""
     clauses = {}
     for outcome, verb in _VERBS.items():
@@ -171,7 +171,7 @@ def sentence(subject: str, rivals: Mapping[str, Lead]) -> Finding:
             clauses[outcome] = f"{verb} {some(list(alike))} {_by_how_much(list(alike.values()))}"
     outcome = next(iter(clauses)) if len(clauses) == 1 else ""
     joined = listed([*clauses.values()]) if len(clauses) > 2 else ", but ".join(clauses.values())
-    return Finding(_TAGS[outcome], outcome, f"{subject} {joined}.")
+    return Statement(_TAGS[outcome], outcome, f"{subject} {joined}.")
 
 
 def _by_how_much(alike: Sequence[Lead]) -> str:

@@ -23,7 +23,7 @@ from dashboards.figures import (
 from dashboards.page import MAX_DATASETS, Section
 from dashboards.problems import Problem, title
 from dashboards.tradeoffs import tradeoffs
-from study.results.landscape import Axis, Landscape, Point, in_order, is_number
+from study.results.landscape import Axis, Landscape, Observation, in_order, is_number
 from study.results.ranked import Ranked
 from tasks import names
 
@@ -259,7 +259,7 @@ def _keys(legend: dict[str, Look], plots: Sequence[Plot]) -> dict[str, Look]:
     return keys
 
 
-def _dots(points: Sequence[Point], x: _Scale, y: _Scale | None, look: Look) -> list[Series]:
+def _dots(points: Sequence[Observation], x: _Scale, y: _Scale | None, look: Look) -> list[Series]:
     """Place settings by one parameter and their value, or by two parameters."""
     points = [p for p in points if all(s.has(p.setting.get(s.name)) for s in (x, y) if s)]
     xs = [x.place(point.setting.get(x.name)) for point in points]

@@ -29,14 +29,14 @@ _BRIEF, _LONG = 15, 18  # characters: brief text never breaks, and long text bre
 Item = TypeVar("Item")
 
 
-class Number(NamedTuple):
+class BigNumber(NamedTuple):
     """A value that is printed large, with a few words under it."""
 
     value: float
     about: str
 
 
-class Choice(NamedTuple):
+class WinningValue(NamedTuple):
     """The value that won on one axis, and what it means."""
 
     axis: str
@@ -44,7 +44,7 @@ class Choice(NamedTuple):
     meaning: str
 
 
-class Finding(NamedTuple):
+class Statement(NamedTuple):
     """A sentence, with a short `tag` before it. Its `outcome`, if any, gives the tag a colour."""
 
     tag: str
@@ -74,10 +74,10 @@ class Answer:
 
     problem: str
     headline: str
-    numbers: Sequence[Number]
-    choices: Sequence[Choice] = ()
+    numbers: Sequence[BigNumber]
+    choices: Sequence[WinningValue] = ()
     meaning: str = ""
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Statement] = ()
     winner: str = ""
     data: Sequence[str] = ()
     caveats: Sequence[str] = ()

@@ -132,8 +132,10 @@ def _study(results: Results, found: list[Problem], looks: Looks) -> Chapter:
     sections = []
     if finished:
         first, views = summary(found)
+        # The first looks are the clearest, so they go to the figures that matter most.
+        looks.of(results.distances if results.report == "paper" else [])
         for view in views[:MAX_DATASETS]:
-            looks.of(view.lines)  # The best methods get the first and clearest looks.
+            looks.of(view.lines)
         swept, fitted = curves(found, looks), fits.fits(found, looks)
         for answer, view in list(zip(first.answers, views, strict=True))[:MAX_DATASETS]:
             answer.figures = _illustrations(view, first, [swept, fitted], looks)

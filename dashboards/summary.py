@@ -10,7 +10,7 @@ import pandas as pd
 from dashboards import findings, glossary
 from dashboards.escaping import file_stem
 from dashboards.landscape import LandscapeView
-from dashboards.page import EXPLANATION, Answer, Finding, Number, Section
+from dashboards.page import EXPLANATION, Answer, BigNumber, Section, Statement
 from dashboards.problems import DAMAGE, Problem, best_of_each, notes, occlusion, title
 from dashboards.tables import Table
 from dashboards.wording import marked, outcome, seconds
@@ -74,7 +74,7 @@ def _answer(view: LandscapeView) -> Answer:
     return Answer(
         problem=_task(problem, problem.name),
         headline=findings.headline(best, won, view.shares),
-        numbers=[Number(best.value, "; ".join(about))],
+        numbers=[BigNumber(best.value, "; ".join(about))],
         choices=won,
         meaning=meaning,
         findings=[
@@ -227,10 +227,10 @@ def _damage_answer(problems: Sequence[Problem], view: LandscapeView) -> Answer:
     wanted = {**worst.axes, DAMAGE: names.CLEAN}
     before = next((_plain(p, plain) or _best(p) for p in problems if p.axes == wanted), None)
 
-    numbers = [Number(plain.value, f"damaged by {worst.damage}\n{marked(plain)}")]
+    numbers = [BigNumber(plain.value, f"damaged by {worst.damage}\n{marked(plain)}")]
     said = f"With training images damaged by {worst.damage}, the {measure} is {plain.value:.3f}."
     if before:
-        numbers.insert(0, Number(before.value, f"clean training images\n{marked(before)}"))
+        numbers.insert(0, BigNumber(before.value, f"clean training images\n{marked(before)}"))
         said = (
             f"Damaging the training images by {worst.damage} takes the {measure} from "
             f"{before.value:.3f} to {plain.value:.3f}."
@@ -238,7 +238,7 @@ def _damage_answer(problems: Sequence[Problem], view: LandscapeView) -> Answer:
     found = []
     if plain is not best:
         repair, loss = lead(best, plain), best.axes["loss"]
-        numbers.append(Number(best.value, f"damaged, and repaired\n{marked(best)}"))
+        numbers.append(BigNumber(best.value, f"damaged, and repaired\n{marked(best)}"))
         if repair.outcome in (BETTER, UNTESTED):
             said += f" The {loss} loss brings it back to {best.value:.3f}."
         else:
@@ -266,7 +266,7 @@ def _damage_answer(problems: Sequence[Problem], view: LandscapeView) -> Answer:
         headline=said,
         numbers=numbers,
         meaning="This damage does the most harm. The table has the others." if several else "",
-        findings=[*found, Finding("Winner", "", words)],
+        findings=[*found, Statement("Winner", "", words)],
         winner=f"Winner on {first.name}: {marked(winner)}",
         tables=[] if len(problems) > 1 else answer.tables,
     )

@@ -36,7 +36,7 @@ _NO_VARIANCE = 1e-18  # Less than this is rounding error.
 Parameters = Mapping[str, Any]
 
 
-class Point(NamedTuple):
+class Observation(NamedTuple):
     """A setting that was tried. For each seed, `values` has its value and `trials` its trial."""
 
     setting: Parameters
@@ -119,7 +119,7 @@ class Landscape:
 
     def __init__(
         self,
-        points: Sequence[Point],
+        points: Sequence[Observation],
         best: Parameters,
         metric: names.Metric,
         ranges: Mapping[str, bool],
@@ -167,11 +167,11 @@ class Landscape:
             if occlusion != names.TRAIN:
                 metric = metric._replace(side=names.VALIDATION, condition=occlusion)
 
-        points: dict[frozenset, Point] = {}
+        points: dict[frozenset, Observation] = {}
         for record in tried:
             if metric.name in record.metrics:
                 own, seed = setting(record), record.axes["seed"]
-                point = points.setdefault(_key(own), Point(own, {}, {}, bool(record.cell)))
+                point = points.setdefault(_key(own), Observation(own, {}, {}, bool(record.cell)))
                 point.values.setdefault(seed, record.metrics[metric.name])
                 point.trials.setdefault(seed, record.id)
         ranges = {
@@ -220,11 +220,11 @@ class Landscape:
                 return Slice(axis.steps(), [[value] for value in estimates], estimated=True)
         return Slice([p.setting.get(name) for p in points], [[*p.values.values()] for p in points])
 
-    def merit(self, point: Point) -> float:
+    def merit(self, point: Observation) -> float:
         """Return a point's value, with the sign that makes more better."""
         return names.merit(self.metric.measure, point.mean)
 
-    def held(self, moving: Collection[str]) -> list[Point]:
+    def held(self, moving: Collection[str]) -> list[Observation]:
         """Return the points that differ from the best setting only in the `moving` parameters."""
         fixed = [name for name in self.axes if name not in moving]
         return [p for p in self.points if all(p.setting.get(a) == self.best.get(a) for a in fixed)]
@@ -270,7 +270,7 @@ class Landscape:
         log = [axis.name for axis in self.axes.values() if axis.log]
         return as_study(points, values, name=name, maximize=maximize, logarithmic=log, notes=notes)
 
-    def _part(self, points: Iterable[Point]) -> Self:
+    def _part(self, points: Iterable[Observation]) -> Self:
         return type(self)(list(points), self.best, self.metric, self._ranges)
 
     def _axis(self, name: str, levels: list[Any]) -> Axis:
