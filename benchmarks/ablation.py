@@ -38,14 +38,16 @@ COUNTED = {
     "robust and alignment": ("alignment/*.py", "classification/robust/*.py"),
     "trust and confidence": (
         "factorization/trust.py",
+        "factorization/regions.py",
         "factorization/mixture.py",
+        "factorization/completion.py",
         "projection/repair.py",
         "classification/confidence.py",
     ),
 }
 
 
-class Case(NamedTuple):
+class _Case(NamedTuple):
     """A gallery, and test images. A label within `tolerance` of the true one counts as right."""
 
     train: Labelled
@@ -141,7 +143,7 @@ def ablate(data_dir: Path, parts: Iterable[str] = WITHOUT) -> dict[str, dict[str
     return figures
 
 
-def _rates(cases: dict[str, Case], names: Iterable[str]) -> dict[str, float]:
+def _rates(cases: dict[str, _Case], names: Iterable[str]) -> dict[str, float]:
     pipelines: dict[int, Pipeline] = {}
     rates = {}
     for name in names:
@@ -152,14 +154,14 @@ def _rates(cases: dict[str, Case], names: Iterable[str]) -> dict[str, float]:
     return rates
 
 
-def _yale_cases(data_dir: Path) -> dict[str, Case]:
+def _yale_cases(data_dir: Path) -> dict[str, _Case]:
     data, rng = yale(data_dir), np.random.default_rng(0)
     images, labels = data.images[..., 0], data.labels
     rows, tests = data.split(0).train, only(data, LAST_TUNED_ON)[1]
     three, four, five = (rng.permutation(tests[f"subset{number}"])[:80] for number in (3, 4, 5))
 
-    def case(train: Labelled, test: np.ndarray, condition: Any = None) -> Case:
-        return Case(train, shown(images[test], condition, 100), labels[test])
+    def case(train: Labelled, test: np.ndarray, condition: Any = None) -> _Case:
+        return _Case(train, shown(images[test], condition, 100), labels[test])
 
     def gallery(chosen: np.ndarray, condition: Any = None) -> Labelled:
         return shown(images[chosen], condition, 101), labels[chosen]
@@ -172,12 +174,12 @@ def _yale_cases(data_dir: Path) -> dict[str, Case]:
     dark = np.rint(0.15 * 255 * images[five] + grain).clip(0) / 255
     small, small_five = (resize(images[chosen], (48, 42)) for chosen in (rows[::2], five))
     return {
-        "Yale dark": Case(whole, dark, labels[five]),
+        "Yale dark": _Case(whole, dark, labels[five]),
         "Yale covered": case(whole, three, covered(0.9)),
         "Yale speckled": case(whole, three, {"pixels": 0.9, "fill": "noise"}),
         "Yale slightly moved": case(whole, five, [covered(0.3), {"shift": 0.025}]),
         "Yale moved and covered": case(whole, three, [covered(0.55), MOVED]),
-        "Yale small and moved": Case(
+        "Yale small and moved": _Case(
             (small, labels[rows[::2]]), shown(small_five, MOVED, 100), labels[five]
         ),
         "Yale moved training": case(gallery(rows[::2], HALF_AS_FAR), five),
@@ -187,7 +189,7 @@ def _yale_cases(data_dir: Path) -> dict[str, Case]:
     }
 
 
-def _other_cases(data_dir: Path) -> dict[str, Case]:
+def _other_cases(data_dir: Path) -> dict[str, _Case]:
     def held_out(images: np.ndarray, labels: np.ndarray, every: int) -> tuple[Labelled, Labelled]:
         held = np.arange(len(labels)) % every == 1
         return (images[~held], labels[~held]), (images[held], labels[held])
@@ -196,9 +198,9 @@ def _other_cases(data_dir: Path) -> dict[str, Case]:
         rows = data.split(0).train
         return held_out(data.images[rows], data.labels[rows], every)
 
-    def case(pair: tuple[Labelled, Labelled], condition: Any = None, tolerance: int = 0) -> Case:
+    def case(pair: tuple[Labelled, Labelled], condition: Any = None, tolerance: int = 0) -> _Case:
         train, (images, labels) = pair
-        return Case(train, shown(images, condition, 100), labels, tolerance)
+        return _Case(train, shown(images, condition, 100), labels, tolerance)
 
     orl = of_training(load(Source("orl"), data_dir), 2)
     usps = of_training(load(Source("usps"), data_dir), 4)

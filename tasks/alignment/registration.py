@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tasks.alignment.poses import UNMOVED, unmoved
-from tasks.alignment.search import THOROUGH_PIXELS, Search, too_small, unit
+from tasks.alignment.search import THOROUGH_PIXELS, PoseSearch, too_small, unit
 from tasks.images.samples import by_label, spread
 from tasks.images.stacks import Selection
 
@@ -41,7 +41,7 @@ class Registration:
         if self._declines:
             return
         self._sample = train[spread(np.arange(len(train)), _EXAMPLES)]
-        self._search = Search(train.shape[1:], pixels, float(np.ptp(self._sample)) or 1)
+        self._search = PoseSearch(train.shape[1:], pixels, float(np.ptp(self._sample)) or 1)
         shared = np.unique(labels, return_inverse=True)[1] % _TEMPLATES
         groups = [
             self._search.grey(train[spread(rows, TEMPLATE_IMAGES)]) for rows in by_label(shared)

@@ -88,7 +88,7 @@ class Level:
         return poses[kept], agreements[kept]
 
 
-class Search:
+class PoseSearch:
     """The grid of poses and the levels, for images of one shape.
 
     Parameters

@@ -15,7 +15,7 @@ import numpy as np
 from tasks.alignment.kernels import CHANNELS
 from tasks.alignment.poses import UNMOVED, compose, inverse, unmoved, warp_each
 from tasks.alignment.registration import TEMPLATE_IMAGES
-from tasks.alignment.search import QUICK_PIXELS, Level, Search, too_small, unit
+from tasks.alignment.search import QUICK_PIXELS, Level, PoseSearch, too_small, unit
 from tasks.images.samples import by_label, deal, spread
 from tasks.images.stacks import Selection
 
@@ -25,9 +25,9 @@ _GROUP_SIZE = 4
 # An image is in line if its correlation with its classmates is at least this, divided by the root
 # of its side in pixels. That is 0.3 at a side of 53, and 0.5 at 21, where chance gives more.
 _IN_LINE = 2.3
-TOLERATED_SHARE = 0.2
-"""A set is left as it is unless aligning it puts this share of its images in line."""
-# It is also left if more stay out of line than this. For turning heads and objects, half do.
+# The set is aligned if that puts at least the first share of the sample in line, and leaves at most
+# the second out of line. Turning heads, objects and handwriting leave half or more.
+_LEAST_RESCUED = 0.2
 _MOST_FAILED = 1 / 3
 
 
@@ -66,7 +66,7 @@ def enrol_poses(
         for old, new in spread(groups, _SAMPLE_GROUPS)
     ]
     grey_range = max(float(np.ptp(new)) for _, new in sample) or 1
-    search = Search(images.shape[1:], QUICK_PIXELS, grey_range)
+    search = PoseSearch(images.shape[1:], QUICK_PIXELS, grey_range)
     if not _worth_aligning([_Group(search, fixed, free) for fixed, free in sample]):
         return poses
 
@@ -83,7 +83,7 @@ def _worth_aligning(sample: list["_Group"]) -> bool:
     """Decide with as few searches as possible: none at all if the sample is in line."""
     before = [group.agreements(UNMOVED) for group in sample]
     everyone = np.concatenate(before)
-    if np.mean(everyone < _IN_LINE) < TOLERATED_SHARE:
+    if np.mean(everyone < _IN_LINE) < _LEAST_RESCUED:
         return False
     rescued = failed = 0
     for group, given in zip(sample, before, strict=True):
@@ -94,13 +94,13 @@ def _worth_aligning(sample: list["_Group"]) -> bool:
         failed += np.sum(~helped & (given < _IN_LINE))
         if failed > _MOST_FAILED * len(everyone):
             return False
-    return rescued >= TOLERATED_SHARE * len(everyone)
+    return rescued >= _LEAST_RESCUED * len(everyone)
 
 
 class _Group:
     """Images of one class: some that are `fixed`, or none, and some that are `free` to move."""
 
-    def __init__(self, search: Search, fixed: np.ndarray, free: np.ndarray) -> None:
+    def __init__(self, search: PoseSearch, fixed: np.ndarray, free: np.ndarray) -> None:
         self._search = search
         self._images = search.grey(np.concatenate([fixed, free]))
         self._first_free = len(fixed)

@@ -14,7 +14,6 @@ import numpy as np
 
 from tasks.alignment.poses import UNMOVED
 from tasks.alignment.search import FAINT, THOROUGH_PIXELS, too_small, unit
-from tasks.alignment.training import TOLERATED_SHARE
 from tasks.classification.batch import Batch
 from tasks.classification.robust import gallery
 from tasks.images.filters import curvatures, moved, patch_mean, reduced, resize
@@ -33,9 +32,10 @@ _STEP = 2
 _STEP_COST = 0.1
 _CHANCE_AGREEMENT = 0.1  # In a map of trust, what a region may reach with the wrong class.
 
-# Detail decides if the training images prefer their own class by so many standard deviations. Sets
-# that are in line have about 3 or more, and the others 1.5 or less.
-_SEPARATION = 2.3
+# Detail decides if all but the worst training images prefer their own class by so many standard
+# deviations. Sets that are in line have 2.5 or more, and the others 1 or less.
+_SEPARATION = 2
+_WORST_SHARE = 0.1
 _SAMPLE_CLASSES = 16
 # Where no class has two images, it decides if the classes are in line with each other: a shift must
 # add almost nothing to their agreement. That is judged at a size at which all faces look alike.
@@ -46,7 +46,7 @@ _LEAST_PIXELS = 400  # A single image with fewer has too little detail to be wor
 _TINY = 1e-12
 
 
-class Evidence(NamedTuple):
+class DetailCosts(NamedTuple):
     """What fine detail says about the views of one image.
 
     Attributes
@@ -97,17 +97,17 @@ class Detail:
             shape = _halved(shape)
         return None
 
-    def weigh(self, views: np.ndarray) -> Evidence:
+    def weigh(self, views: np.ndarray) -> DetailCosts:
         """Weigh the views of one grey image, of which the first is the image as it was given."""
         evidence, pose = np.stack([self._evidence(view) for view in views]), UNMOVED
         second, best = np.sort(evidence.max(axis=0))[-2:]
         if not self.decides:
             worth = _WEIGHT * np.maximum(evidence - _CLEAR_LEAD * second, 0)
-            return Evidence(worth.max() - worth, 0, pose)
+            return DetailCosts(worth.max() - worth, 0, pose)
         if best < _CLEAR_LEAD * second:
             evidence[0], pose = self._stepped(views[0], evidence[0])
             second, best = np.sort(evidence.max(axis=0))[-2:]
-        return Evidence(_WEIGHT * (best - evidence), _WEIGHT * second, pose)
+        return DetailCosts(_WEIGHT * (best - evidence), _WEIGHT * second, pose)
 
     def trust(self, image: np.ndarray, label: int) -> np.ndarray:
         """Return how clearly the image agrees with a class at each pixel, from 0 to 1."""
@@ -211,8 +211,8 @@ def _sample_classes(train: Batch) -> list[np.ndarray]:
 def _separation(classes: list[np.ndarray], shape: tuple[int, int], faint: float) -> float:
     """Return how far most images prefer the rest of their class to other classes.
 
-    It leaves out as many as alignment may have left out of line. The unit is the standard deviation
-    of the correlations with other classes. The result is less for few images, which may be lucky.
+    The unit is the standard deviation of the correlations with other classes. The result is less
+    where the images are few, since those may agree by luck.
     """
     described = [_directions(images, shape, faint).reshape(len(images), -1) for images in classes]
     sums = np.stack([rows.sum(axis=0) for rows in described])
@@ -223,7 +223,7 @@ def _separation(classes: list[np.ndarray], shape: tuple[int, int], faint: float)
             right.append(np.vecdot(rows, unit(sums[label] - rows)))
         wrong.append(np.delete(rows @ means.T, label, axis=1))
     classmates, others = np.concatenate(right), np.concatenate(wrong)
-    lead = (np.quantile(classmates, TOLERATED_SHARE) - others.mean()) / (others.std() + _TINY)
+    lead = (np.quantile(classmates, _WORST_SHARE) - others.mean()) / (others.std() + _TINY)
     return float(lead / (1 + 2 / np.sqrt(len(classmates))))
 
 

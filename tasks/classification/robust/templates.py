@@ -81,7 +81,7 @@ class Templates:
             mirrored = features[..., ::-1].copy()
             mirrored[:, 1] *= -1  # Edges across change their sign.
             both = _Index(np.concatenate([features, mirrored]), np.tile(classes, 2))
-            if both.margins(probes, offsets, twins=len(train)).sum() > margins.sum():
+            if both.margins(probes, self.offsets, twins=len(train)).sum() > margins.sum():
                 self._index = both
         margin = (1 + self.offsets.max(),) * 2
         self._padded = np.pad(self._index.features, [(0, 0), (0, 0), margin, margin], "edge")
@@ -151,7 +151,7 @@ class Templates:
 
     def _vote(self, costs: np.ndarray, shortlist: np.ndarray) -> np.ndarray:
         """Return the soft minimum of each class's costs, or just over the worst if it has none."""
-        weights = np.exp(-costs / _TEMPERATURE) / costs.shape[1]
+        weights = np.exp(-costs / _TEMPERATURE, dtype=float) / costs.shape[1]
         votes = np.zeros((len(costs), self._class_count))
         np.add.at(votes, (np.arange(len(costs))[:, None], self._index.classes[shortlist]), weights)
         return -_TEMPERATURE * np.log(np.maximum(votes, weights.min(axis=1, keepdims=True) / 2))

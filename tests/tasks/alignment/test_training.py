@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from tasks.alignment.poses import UNMOVED, apart, compose, inverse, warp_each
-from tasks.alignment.search import Search
+from tasks.alignment.search import PoseSearch
 from tasks.alignment.training import enrol_poses, learn_poses
 from tasks.data.sources import Source, load
 
@@ -51,14 +51,14 @@ def test_some_moved_images_are_found_among_aligned_ones():
 
 
 def test_images_that_are_in_line_cost_no_search(monkeypatch):
-    monkeypatch.delattr(Search, "on_grid")
+    monkeypatch.delattr(PoseSearch, "on_grid")
     labels = np.arange(30) % 6
     assert (learn_poses(views(labels), labels) == UNMOVED).all()
 
 
 def test_a_large_set_that_cannot_be_aligned_costs_few_searches(monkeypatch):
-    searches, on_grid = [], Search.on_grid
-    monkeypatch.setattr(Search, "on_grid", lambda *given: searches.append(1) or on_grid(*given))
+    searches, on_grid = [], PoseSearch.on_grid
+    monkeypatch.setattr(PoseSearch, "on_grid", lambda *given: searches.append(1) or on_grid(*given))
     images = np.random.default_rng(0).random((2000, 24, 24, 1), np.float32)
     assert (learn_poses(images, np.arange(2000) % 50) == UNMOVED).all()
     assert 0 < len(searches) < 50

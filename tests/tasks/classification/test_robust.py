@@ -34,7 +34,7 @@ def explain(pipeline, images):
 
 
 def rate(pipeline, images, name="robust"):
-    return np.mean(LABELS[match(pipeline, images, name).index] == LABELS)
+    return np.mean(match(pipeline, images, name).label == LABELS)
 
 
 def textured(seed, shape=(48, 40), blur=0):
