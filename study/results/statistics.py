@@ -17,12 +17,13 @@ from scipy.special import betainc, ndtri, stdtr, stdtrit
 Z = float(ndtri(0.975))
 """A normal value lies within this many standard deviations of its mean 95% of the time."""
 
-LUCK_OF_A_START = 0.006
+LUCK_OF_A_START = 0.0009
 """What one method's random start adds to the `luck` of `paired`.
 
-A good start wins many test images at once, so the images on which two fits disagree are not quite
-independent. Between two starts of one NMF, on ORL, USPS and digits, we measured a correlation of up
-to 0.012 wherever the fits disagree on a tenth of the images. Half of it is each start's.
+A good start stays good on fresh images, so more test images do not average its luck away. We
+measured it between starts of one NMF on ORL, USPS and digits. Where two starts disagree on a share
+d of the images, the difference of their true rates has a variance of up to about 0.0018 d. Half of
+that is each start's.
 """
 
 _SHUFFLES = 9999
@@ -84,9 +85,10 @@ def paired(
     leads
         For each of those, 1 if only the first method recognised it, −1 if only the second did.
     luck
-        The correlation between the leads of one seed that comes from the fits' random starts.
+        The variance that the fits' random starts add to one seed's lead, divided by the share of
+        the images on which the two disagree.
     inflation
-        What the variance is multiplied by, for any other reason.
+        What the variance from the draw of images is multiplied by.
     """
     test = partial(_mcnemar, luck=luck, inflation=inflation)
     pooled = test(units, leads)
@@ -115,10 +117,9 @@ def _mcnemar(
         # One seed's test images train another, which about doubles the covariance between seeds.
         within_seeds = sum(np.square(sum_).sum() for sum_ in map(np.bincount, units, leads))
         variance += max(0, variance - within_seeds)
-    disagreements = np.array([np.count_nonzero(lead) for lead in leads], float)
-    variance += luck * (disagreements * (disagreements - 1)).sum()
+    from_starts = luck * sum(len(lead) * np.count_nonzero(lead) for lead in leads)
 
-    share = sizes.sum() / (inflation * variance)
+    share = sizes.sum() / (inflation * variance + from_starts)
     won, lost = share * sums[sums > 0].sum(), -share * sums[sums < 0].sum()
     n = share * len(every_lead)
     value, centre = float(np.mean(every_lead)), (won - lost) / (n + 2)

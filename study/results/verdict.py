@@ -16,6 +16,12 @@ BETTER, TIE, WORSE, UNTESTED = "better", "tie", "worse", "untested"
 LEVEL = 0.05
 """A lead is called real if its p-value is below this."""
 
+_OVER_SEEDS = 3
+"""Student's test needs this many times `_inflation`'s allowance to hold its level in simulation.
+
+A setting that wins by luck does so evenly over the seeds, so their spread understates the error.
+"""
+
 _TUNED, _USUAL = object(), object()
 _SMALLEST_P = 0.001  # that is spelled out for a reader
 
@@ -196,8 +202,7 @@ def lead(first: Ranked, second: Ranked) -> Lead:
     elif first.measure == names.RATE:
         found = _by_image(first, second, seeds)
     else:
-        # Student's test needs twice that allowance, as the seeds' own spread shrinks with it.
-        extra = 2 * (_inflation(first, second) - 1) / len(seeds)
+        extra = _OVER_SEEDS * (_inflation(first, second) - 1) / len(seeds)
         found = statistics.over_seeds(gaps, first.overlap + extra)
     if len(seeds) == len(ours) == len(theirs):  # Folds are pooled, which a mean of them is not.
         found = found.moved_to(names.merit(first.measure, first.value - second.value) + 0.0)
@@ -283,9 +288,9 @@ def _inflation(first: Ranked, second: Ranked) -> float:
     """Return how much cross-fitting can raise the variance of a lead.
 
     Each fold helps to choose the setting of every other fold, so their results rise and fall
-    together. That can double the variance of a tuned row, which is half of the lead's.
+    together. Among many settings that can double a row's variance, which is half of the lead's.
     """
-    return 1 + (first.among > 1) / 2 + (second.among > 1) / 2
+    return 1 + sum((1 - 1 / row.among) / 2 for row in (first, second))
 
 
 def _starts_at_random(row: Ranked) -> bool:

@@ -114,8 +114,8 @@ class World:
     tested, images
         A seed draws so many test images out of so many.
     luck
-        The standard deviation of a value from one random start to the next. The default is a
-        little more than real fits show.
+        The standard deviation of a value from one random start to the next. The default is the
+        most that we have measured of real fits.
     values
         How many settings, or searches, a row has.
     groups, folds
@@ -125,7 +125,7 @@ class World:
     kind: str = "grid"
     tested: int = 150
     images: int = 150
-    luck: float = 0.014
+    luck: float = 0.012
     values: int = 20
     groups: int = 1
     folds: int | None = None

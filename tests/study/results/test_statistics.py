@@ -68,7 +68,7 @@ def test_a_group_of_copies_counts_as_one_image():
 
 
 def test_luck_shrinks_the_counts_by_the_design_effect():
-    found = paired([np.arange(151)], [leads(36, 15)], luck=2 / 50)  # 1 + 50 luck is 3.
+    found = paired([np.arange(151)], [leads(36, 15)], luck=2 / 151)  # 1 + 151 luck is 3.
     assert found.p == pytest.approx(stats.binomtest(12, 17).pvalue)
 
 

@@ -124,6 +124,16 @@ def test_a_search_that_lost_does_not_win():
     assert (rival.second.method, rival.differs) == ("mine lam=0.3 with l1", ("algorithm", "search"))
 
 
+def test_a_tuned_method_that_is_far_ahead_on_one_seed_is_called_better():
+    """As on the digits: a lead of 0.12 on 600 images, of which the two disagree on 30%."""
+    places = np.random.default_rng(0).permutation(600)
+    ours, theirs = (places < 126) | (places >= 280), places >= 226
+    trials = [Made({"algorithm": "a", "r": r}, ours) for r in range(1, 21)]
+    [rival] = verdict(*trials, Made({"algorithm": "nmf"}, theirs)).rivals
+    assert (rival.value, rival.outcome) == (pytest.approx(0.12), "better")
+    assert rival.p < 0.01
+
+
 def test_controls_come_last_and_one_that_beats_the_winner_is_named_beside_it():
     trials = rated("pixels", 0.8), rated("rpca", 0.1), rated("nmf", 0.9, loss="masked")
     assert order(*trials, rated("nmf", 0.5)) == ["nmf", "nmf loss=masked", "pixels", "rpca"]
