@@ -1,6 +1,6 @@
 """The paper's claims under other guesses at what it leaves unsaid, on the same fits.
 
-Each guess changes one thing. See docs/reproduction.md.
+Each guess changes one thing. See docs/background/reproduction.md.
 """
 
 from collections import defaultdict

@@ -6,6 +6,7 @@ product's own code. `placebo` does the same with real fits. `crossfit` times a l
 
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -120,26 +121,34 @@ def _called_better(results: Results, seeds: int, among: int, rng: np.random.Gene
 
 
 def crossfit(data: Path | None, repeats: int) -> dict[str, Any]:
-    """Time the verdict and the table of a stored grid of 3,000 trials, beside loading it."""
-    config = {
-        "dataset": "digits",
-        "algorithm": "pca",
-        "r": list(range(1, 61)),
-        "seed": list(range(50)),
-    }
-    seconds = []
+    """Time the verdict and the table of a grid of 300 trials and of 3,000, on the digits.
+
+    Only 30 trials are run. The others are copies of their records, whose files are read anew.
+    """
+    config = {"name": "large", "algorithm": ["nmf", "pca"], "r": [4, 6, 8], "seed": [0, 1, 2, 3, 4]}
+    found = {}
     with TemporaryDirectory() as folder:
-        study.run(config | {"name": "large"}, out=folder, quiet=True)
-        for _ in range(repeats):
-            marks = [time.perf_counter()]
-            results = study.load(out=folder)
-            marks.append(time.perf_counter())
-            for step in (results.verdict, results.compare):
-                step()
-                marks.append(time.perf_counter())
-            seconds.append(np.diff(marks))
-    steps = "load (s)", "then the verdict (s)", "then the table (s)"
-    return dict(zip(steps, np.median(seconds, axis=0).tolist(), strict=True))
+        small = study.run(config, out=folder, workers=0, quiet=True)
+        for copies in (10, 100):
+            records = {}
+            for copy, record in product(range(copies), small.records.values()):
+                axes = {**record.axes, "r": 10 * copy + record.axes["r"]}
+                records[f"{record.id}-{copy}"] = replace(
+                    record, id=f"{record.id}-{copy}", axes=axes
+                )
+            launch = replace(small.launch, grid=list(records), planned=len(records))
+            seconds = [_seconds(Results(small.store, launch, records)) for _ in range(repeats)]
+            medians = np.median(seconds, axis=0).tolist()
+            found[len(records)] = {"verdict (s)": medians[0], "then the table (s)": medians[1]}
+    return found
+
+
+def _seconds(results: Results) -> list[float]:
+    marks = [time.perf_counter()]
+    for step in (results.verdict, results.compare):
+        step()
+        marks.append(time.perf_counter())
+    return np.diff(marks).tolist()
 
 
 def significance(data: Path | None, repeats: int) -> dict[str, Any]:

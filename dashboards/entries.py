@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dashboards.problems import DAMAGE, describe, occlusion, title
-from study.results.comparing import Cell, Comparison, Row
+from study.results.comparing import Comparison, Row, TableCell
 from study.results.results import Results
 from tasks import names
 from tasks.methods import catalogue
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     """
 
     results: Results
-    cell: Cell
+    cell: TableCell
     common: dict[str, Any]
     method: str
     problem: str
@@ -94,7 +94,7 @@ def _titles(things: Mapping[tuple[Results, Any], tuple[str, Hashable]]) -> dict[
     Things of one meaning take the first one's name. Where a name has two meanings, its study's
     name is added. One study's things always stay apart.
     """
-    seen, keys, firsts = Counter[Hashable](), {}, {}
+    seen, keys, firsts = Counter[Hashable](), {}, dict[Hashable, tuple[str, str]]()
     for (results, thing), (name, meaning) in things.items():
         seen[results, meaning] += 1
         keys[results, thing] = key = meaning, seen[results, meaning]

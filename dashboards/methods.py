@@ -1,7 +1,7 @@
 """The tables that a paper prints: the methods side by side, and the time that each takes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
@@ -15,7 +15,7 @@ from dashboards.problems import Problem, notes, title
 from dashboards.tables import Table, text
 from dashboards.times import times
 from study.results import statistics
-from study.results.comparing import Comparison, word
+from study.results.comparing import word
 from study.results.ranked import DISTANCE, Ranked, listed
 from study.results.results import Results
 from study.results.verdict import BETTER, LEVEL, TIE, WORSE, describe_test, lead, p_words
@@ -23,7 +23,8 @@ from tasks import names
 
 _MAX_UNFOLDED = 40  # rows
 _MARKS = {BETTER: "↑", WORSE: "↓"}
-_PART, _COUNTS = "part", "W/T/L"
+_PART, _RANK, _COUNTS = "part", "mean rank", "W/T/L"
+_LABELS = _PART, "method", "tuned"
 
 
 def methods(problems: Sequence[Problem]) -> Section:
@@ -36,7 +37,7 @@ def methods(problems: Sequence[Problem]) -> Section:
     datasets = {entry.cell.column.dataset for entry in entries}
     suffix = f"-{file_stem(min(datasets))}" if len(datasets) == 1 else ""
     own = comparisons[0][1] if len(studies) == 1 else None
-    section.items.append(_methods(f"methods{suffix}", entries, own, problems))
+    section.items.append(_methods(f"methods{suffix}", entries, problems, marked=bool(own)))
     if own is None:
         section.items += _winners(entries, problems)
     elif not own.references:
@@ -108,50 +109,49 @@ def _lay_out(entries: Sequence[Entry]) -> tuple[dict[str, dict[str, dict[str, En
 
 
 def _methods(
-    name: str, entries: Sequence[Entry], own: Comparison | None, problems: Sequence[Problem]
+    name: str, entries: Sequence[Entry], problems: Sequence[Problem], *, marked: bool
 ) -> Table:
-    """Return the table of methods. It marks the tests only within one study, its `own`."""
+    """Return the table of methods. Only within one study are its cells `marked` by their tests."""
     parts, by_problem = _lay_out(entries)
     every_row = (row for rows in parts.values() for row in rows.values())
-    titles = _in_order([column for row in every_row for column in row], entries)
-    shown: list[dict[Hashable, Any]] = []
+    columns = _in_order([column for row in every_row for column in row], entries)
+    shown: list[list[str]] = []
     data: list[dict[str, Any]] = []
     bold, remarks = [], []
     for part, rows in parts.items():
-        merits = np.array([[_merit(row.get(column)) for column in titles] for row in rows.values()])
-        for place, column in enumerate(titles):
-            bold += [(len(shown) + row, column) for row in _highest(merits[:, place])]
-        merits = merits[:, ~np.isnan(merits).all(axis=0)]
+        merits = np.array([[_merit(row.get(c)) for c in columns] for row in rows.values()])
+        for place, own in enumerate(merits.T, len(_LABELS)):
+            bold += [(len(shown) + row, place) for row in _highest(own)]
         mean_ranks = np.full(len(rows), np.nan)
-        if by_problem and (complete := ~np.isnan(merits).any(axis=1)).sum() > 1:
+        merits = merits[:, ~np.isnan(merits).all(axis=0)]
+        complete = ~np.isnan(merits).any(axis=1)  # Only these rows can be ranked throughout.
+        if by_problem and complete.sum() > 1:
             mean_ranks[complete] = statistics.ranks(merits[complete].T).mean(axis=0)
             remarks += _friedman(part, rows, merits[complete].T)
         for (method, row), mean_rank in zip(rows.items(), mean_ranks, strict=True):
-            texts, numbers = _line(row, marked=own is not None)
-            labels = {_PART: part, "method": method, "tuned": ", ".join(_first(row).cell.row.tuned)}
-            shown.append({**labels, **texts, "mean rank": text(mean_rank, ".2f")})
-            data.append(labels | numbers | {"mean rank": mean_rank})
+            labels = [part, method, ", ".join(_first(row).cell.row.tuned)]
+            values = [_spell(row[column], marked) if column in row else "" for column in columns]
+            counts = _counts(row) if marked else {}
+            tally = "/".join(map(str, counts.values())) if len(row) > 1 else ""
+            shown.append([*labels, *values, text(mean_rank, ".2f"), tally])
+            line: dict[str, Any] = dict(zip(_LABELS, labels, strict=True))
+            data.append(line | _numbers(row, marked) | {_RANK: mean_rank} | counts)
         if chances := _chances(rows):
-            labels = {_PART: part, "method": "chance"}
-            shown.append({**labels, **{(column,): text(x) for column, x in chances.items()}})
-            data.append(labels | {f"{column} mean": x for column, x in chances.items()})
+            shown.append([part, "chance", "", *(text(chances.get(c)) for c in columns), "", ""])
+            means = {f"{column} mean": chance for column, chance in chances.items()}
+            data.append({_PART: part, "method": "chance", **means})
 
-    # A value's key is a tuple, so that no name of the user's can clash with one of ours.
-    keys: list[Any] = [_PART, "method", "tuned", *((column,) for column in titles)]
-    keys += [key for key in ("mean rank", _COUNTS) if any(line.get(key) for line in shown)]
-    table = pd.DataFrame(
-        [[line.get(key, "") for key in keys] for line in shown],
-        columns=[key[0] if isinstance(key, tuple) else key for key in keys],
-    )
+    table = pd.DataFrame(shown, columns=[*_LABELS, *columns, _RANK, _COUNTS])
+    ranked, counted = (any(line[place] for line in shown) for place in (-2, -1))
     return Table(
         name,
         "The methods compared",
-        _caption(entries, own, counted=_COUNTS in keys, ranked="mean rank" in keys),
-        table,
+        _caption(entries, marked=marked, counted=counted, ranked=ranked),
+        table.loc[:, [True] * (table.shape[1] - 2) + [ranked, counted]],
         notes(problems),
         folded=len(table) > _MAX_UNFOLDED,
-        labels=3,
-        bold=[(row, keys.index((column,))) for row, column in bold],
+        labels=len(_LABELS),
+        bold=bold,
         data=pd.DataFrame(data).dropna(axis=1, how="all"),
         heading=[_PART],
         remarks=[*remarks, *_remarks(entries)],
@@ -183,26 +183,29 @@ def _spread(mean: float, sd: float) -> str:
     return " ± ".join(filter(None, [text(mean), text(sd)]))
 
 
-def _line(row: Mapping[str, Entry], *, marked: bool) -> tuple[dict[Hashable, str], dict[str, Any]]:
-    """Return a row's cells as they are shown, and as the CSV file has them."""
-    texts: dict[Hashable, str] = {}
+def _spell(entry: Entry, marked: bool) -> str:
+    ranked, tested = entry.cell.ranked, entry.cell.lead
+    mark = _MARKS.get(tested.outcome, "") if tested and marked else ""
+    return (mark if ranked.fair else "†") + _spread(ranked.value, ranked.sd)
+
+
+def _numbers(row: Mapping[str, Entry], marked: bool) -> dict[str, Any]:
+    """Return a row's values as the CSV file has them."""
     numbers: dict[str, Any] = {}
-    outcomes, against = Counter[str](), dict[str, None]()
     for column, entry in row.items():
-        ranked, tested = entry.cell.ranked, entry.cell.lead if marked else None
-        mark = _MARKS.get(tested.outcome, "") if tested else ""
-        texts[(column,)] = (mark if ranked.fair else "†") + _spread(ranked.value, ranked.sd)
-        numbers |= {f"{column} mean": ranked.value, f"{column} sd": ranked.sd}
+        ranked, tested = entry.cell.ranked, entry.cell.lead
+        numbers[f"{column} mean"], numbers[f"{column} sd"] = ranked.value, ranked.sd
         numbers[f"{column} seeds"] = len(ranked.values)
-        numbers[f"{column} p"] = tested.p if tested else np.nan
-        if tested and entry.cell.against:
-            outcomes[tested.outcome] += 1
-            against[entry.cell.against.name] = None
+        numbers[f"{column} p"] = tested.p if tested and marked else np.nan
+    against = (entry.cell.against.name for entry in row.values() if entry.cell.against and marked)
+    return numbers | {"against": "; ".join(dict.fromkeys(against)) or None}
+
+
+def _counts(row: Mapping[str, Entry]) -> dict[str, int]:
+    """Count a row's wins, ties and losses, unless none of its cells could be tested."""
+    outcomes = Counter(entry.cell.lead.outcome for entry in row.values() if entry.cell.lead)
     counts = {"wins": outcomes[BETTER], "ties": outcomes[TIE], "losses": outcomes[WORSE]}
-    if any(counts.values()):
-        numbers |= {"against": "; ".join(against), **counts}
-        texts[_COUNTS] = "/".join(map(str, counts.values())) if len(row) > 1 else ""
-    return texts, numbers
+    return counts if any(counts.values()) else {}
 
 
 def _chances(rows: Mapping[str, Mapping[str, Entry]]) -> dict[str, float]:
@@ -227,9 +230,7 @@ def _friedman(part: str, rows: Mapping[str, Mapping[str, Entry]], merits: np.nda
     return [f"The mean ranks in {part} {differ} significantly (Friedman's test, {p_words(p)})."]
 
 
-def _caption(
-    entries: Sequence[Entry], own: Comparison | None, *, counted: bool, ranked: bool
-) -> str:
+def _caption(entries: Sequence[Entry], *, marked: bool, counted: bool, ranked: bool) -> str:
     """Say what the table holds. The caption goes with the LaTeX, so it must be enough by itself."""
     results = [entry.cell.ranked for entry in entries]
     measures = listed(list(dict.fromkeys(entry.measure for entry in entries)))
@@ -253,7 +254,7 @@ def _caption(
             f"Tuned axes were chosen by {' or '.join(rules)}, on other images or seeds than those "
             "that are scored."
         )
-    tests = [e.cell for e in entries if own and e.cell.lead and not np.isnan(e.cell.lead.p)]
+    tests = [e.cell for e in entries if marked and e.cell.lead and not np.isnan(e.cell.lead.p)]
     if references := list(dict.fromkeys(cell.against.name for cell in tests if cell.against)):
         than = references[0]
         if len(references) > 1:
@@ -303,16 +304,16 @@ def _winners(entries: Sequence[Entry], problems: Sequence[Problem]) -> list[Tabl
             )
             winner = judge.verdict(contest).winner
             own[entry.results] = judge.under(winner, entry.cell.ranked.condition, measure)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for (problem, condition), winners in places.items():
         named = [(f"{results.name}: {each.method}", each) for results, each in winners.items()]
         named.sort(key=lambda pair: -names.merit(measure, pair[1].value))
         leads = [lead(named[0][1], other) for _, other in named[1:]]
         adjusted = statistics.holm([each.p for each in leads])
         for (behind, _), found, p in zip(named[1:], leads, adjusted, strict=True):
-            row = {"dataset": problem, "condition": condition, "ahead": named[0][0]}
-            row |= {"behind": behind, "seeds": found.seeds, "lead": found.value}
-            rows.append(row | {"low": found.low, "high": found.high, "p": p})
+            sides = {"ahead": named[0][0], "behind": behind, "seeds": found.seeds}
+            test = {"lead": found.value, "low": found.low, "high": found.high, "p": p}
+            rows.append({"dataset": problem, "condition": condition, **sides, **test})
     caption = (
         "Each study's winner against the others' winners, on the seeds that they share. The lead "
         f"in {title(measure)} has its 95% interval. {describe_test(measure)}"

@@ -14,10 +14,10 @@ from study.results.ranked import DISTANCE, Ranked, Setting, shared_axes, variant
 from study.results.verdict import Lead, lead
 from tasks import names
 
-_ALGORITHM = "algorithm"
+_ALGORITHM, _DAMAGE = "algorithm", "train_occlusion"
 
 
-class Column(NamedTuple):
+class ProblemColumn(NamedTuple):
     """A dataset, with its value of each axis of the problem that the rows do not hold."""
 
     dataset: str
@@ -40,7 +40,7 @@ class Row:
     """
 
     own: dict[str, Any]
-    ranked: dict[Column, Ranked] = field(default_factory=dict)
+    ranked: dict[ProblemColumn, Ranked] = field(default_factory=dict)
     fixed: dict[str, Any] = field(default_factory=dict)
     name: str = ""
 
@@ -57,11 +57,11 @@ class Row:
         return tuple(dict.fromkeys(axis for each in self.ranked.values() for axis in each.tuned))
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     """A row's result in one column under one condition, and its lead over the row `against`."""
 
     row: Row
-    column: Column
+    column: ProblemColumn
     ranked: Ranked
     against: Row | None
     lead: Lead | None
@@ -101,14 +101,14 @@ class Comparison:
         self.by = [axis for axis in by if axis != "dataset"]
         self.short_names = dict(short_names or {})
         self.rows = self._find_rows()
-        self.columns = list(self._places)
+        self.columns = list(dict.fromkeys(column for column, _ in self._problems()))
         self._methods = {row.fixed.get(a) for row in self.rows for a in (_ALGORITHM, DISTANCE)}
         self.common = {} if self.by else _never_varied(self.rows)
         for row in self.rows:
             row.name = self._name(row)
         self.references = [row for row in self.rows if self._is_reference(row)]
 
-    def cells(self) -> Iterator[Cell]:
+    def cells(self) -> Iterator[TableCell]:
         """Yield every result, by column, then by condition, then by row."""
         for column in self.columns:
             rows = [row for row in self.rows if column in row.ranked]
@@ -118,7 +118,7 @@ class Comparison:
                     for row in rows
                 }
                 for row, ranked in results.items():
-                    yield Cell(row, column, ranked, *self._test(row, results))
+                    yield TableCell(row, column, ranked, *self._test(row, results))
 
     def leads(self, dataset: str, problem: ProblemAxes) -> tuple[str, dict[str, Lead]] | None:
         """Return the best reference's name, and its lead over each row that is tested against it.
@@ -167,34 +167,36 @@ class Comparison:
             )
         return pd.DataFrame(found)
 
-    def _find_rows(self) -> list[Row]:
-        judge, rows = self.judge, dict[Hashable, Row]()
-        self._places: dict[Column, list[Row]] = {}
-        for dataset in judge.launch.datasets:
-            if not judge.measured(dataset, self.measure):
+    def _problems(self) -> Iterator[tuple[ProblemColumn, ProblemAxes]]:
+        """Yield each problem that took the measure, with the column that it belongs to."""
+        for dataset in self.judge.launch.datasets:
+            if not self.judge.measured(dataset, self.measure):
                 continue
-            tuning, problems = judge.tuning_measure(dataset, self.measure), judge.problems(dataset)
-            is_clean = all(problem["train_occlusion"] == names.CLEAN for problem in problems)
+            problems, hidden = self.judge.problems(dataset), set(self.by)
+            if all(problem[_DAMAGE] == names.CLEAN for problem in problems):
+                hidden.add(_DAMAGE)
             for problem in problems:
-                held = {axis: problem[axis] for axis in self.by if axis in problem}
-                hidden = [*held, *["train_occlusion"] * is_clean]
-                column = Column(dataset, tuple(i for i in problem.items() if i[0] not in hidden))
-                contest = judge.contest(dataset, measure=tuning, problem=problem)
-                for key, ranked in contest.rows(self._key if self.by else variant).items():
-                    own = self._own(ranked) | held
-                    row = rows.setdefault((key, *held.items()), Row(own))
-                    row.ranked[column] = ranked
-                    self._places.setdefault(column, []).append(row)
+                shown = tuple((axis, problem[axis]) for axis in problem if axis not in hidden)
+                yield ProblemColumn(dataset, shown), problem
+
+    def _find_rows(self) -> list[Row]:
+        rows: dict[Hashable, Row] = {}
+        places: dict[Row, list[int]] = {}
+        for column, problem in self._problems():
+            tuning = self.judge.tuning_measure(column.dataset, self.measure)
+            contest = self.judge.contest(column.dataset, measure=tuning, problem=problem)
+            held = {axis: problem[axis] for axis in self.by if axis in problem}
+            ranking = contest.rows(self._key if self.by else variant)
+            for place, (key, ranked) in enumerate(ranking.items()):
+                row = rows.setdefault((key, *held.items()), Row(self._own(ranked) | held))
+                row.ranked[column] = ranked
+                places.setdefault(row, []).append(place)
         for row in rows.values():
             shared = shared_axes(row.settings)
             row.fixed = row.own | {a: v for a, v in shared.items() if a not in names.PROBLEM_AXES}
-            row.own = row.own if self.by else row.fixed
-
-        def place(row: Row) -> tuple[bool, float]:
-            places = [self._places[column].index(row) for column in row.ranked]
-            return row.first.control, fmean(places)
-
-        return sorted(rows.values(), key=place)
+            if not self.by:
+                row.own = row.fixed
+        return sorted(rows.values(), key=lambda row: (row.first.control, fmean(places[row])))
 
     def _own(self, setting: Setting) -> dict[str, Any]:
         """Return a setting's values of `by`. Controls are never pooled with the other methods."""

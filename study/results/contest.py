@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 
 from study.results import crossfit
-from study.results.evidence import Evidence
+from study.results.evidence import StoredLabels
 from study.results.ranked import Answers, Ranked, Setting, kind, tuned_axes, variant, whole_tests
 from study.tracking.records import Unavailable
 from tasks import names
@@ -36,7 +36,7 @@ class Contest:
         In the plan's order, each with its own value.
     """
 
-    def __init__(self, evidence: Evidence, settings: Sequence[Setting]) -> None:
+    def __init__(self, evidence: StoredLabels, settings: Sequence[Setting]) -> None:
         self.evidence, self.settings = evidence, list(settings)
         self._places = {setting: place for place, setting in enumerate(settings)}
         self._records = {setting: setting.by_seed() for setting in settings}
@@ -192,7 +192,7 @@ class Contest:
         return score
 
 
-def scored(evidence: Evidence, row: Ranked, condition: str, measure: str) -> Ranked:
+def scored(evidence: StoredLabels, row: Ranked, condition: str, measure: str) -> Ranked:
     """Return a row with the values that its picks give, under any condition and measure."""
     row = replace(row, condition=condition, measure=measure, answers={})
     records = {each: each.by_seed() for own in row.picks.values() for each in own}
@@ -221,7 +221,7 @@ def scored(evidence: Evidence, row: Ranked, condition: str, measure: str) -> Ran
         return replace(row, unfair=_NO_LABELS) if is_split else row
 
 
-def _measured(evidence: Evidence, row: Ranked, answers: Mapping[int, Answers]) -> Ranked:
+def _measured(evidence: StoredLabels, row: Ranked, answers: Mapping[int, Answers]) -> Ranked:
     """Take the measure on labels that several settings gave, or that several folds did."""
 
     def measure(own: Answers) -> float:

@@ -17,7 +17,7 @@ _LABELS_IN_MEMORY = 16_000_000
 """Each takes 16 bytes. Past this many, the trials that a row picks are read a second time."""
 
 
-class Evidence:
+class StoredLabels:
     """Reads each trial's labels once, however many rows and tables need them.
 
     Parameters

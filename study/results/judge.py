@@ -8,7 +8,7 @@ import numpy as np
 
 from study.results import contest
 from study.results.contest import Contest
-from study.results.evidence import Evidence
+from study.results.evidence import StoredLabels
 from study.results.ranked import Ranked, gather
 from study.results.stored import StoredTrial
 from study.results.verdict import Verdict, decide
@@ -41,7 +41,7 @@ class Judge:
     def __init__(
         self,
         name: str,
-        evidence: Evidence,
+        evidence: StoredLabels,
         records: Mapping[str, Record],
         axes: Mapping[str, Mapping[str, Any]],
         missing: int = 0,

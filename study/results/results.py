@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from study.results import tabulation
 from study.results.comparing import Comparison
-from study.results.evidence import Evidence
+from study.results.evidence import StoredLabels
 from study.results.judge import Judge
 from study.results.landscape import Landscape
 from study.results.ranked import DISTANCE, Ranked
@@ -82,7 +82,7 @@ class Results:
         records = list(self.records.values())
         self.settings = tabulation.settings(launch, records)
         self.axes = ("algorithm", "solver", "r", "s_w", "s_h", *tabulation.further_axes(records))
-        evidence = Evidence(launch, records, self._labels, plugins)
+        evidence = StoredLabels(launch, records, self._labels, plugins)
         self.judge = Judge(self.name, evidence, self.records, self.settings, self.missing)
         self.stored = lru_cache(_TRIALS_IN_MEMORY)(self._read)
 

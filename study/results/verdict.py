@@ -195,7 +195,7 @@ def lead(first: Ranked, second: Ranked) -> Lead:
     ours, theirs = (dict(zip(row.seeds, row.values, strict=True)) for row in (first, second))
     seeds = [seed for seed in ours if seed in theirs]
     if not seeds:
-        return Lead(first, second, *[np.nan] * 4, seeds=0)
+        return Lead(first, second, np.nan, np.nan, np.nan, np.nan, seeds=0)
     gaps = [names.merit(first.measure, ours[seed] - theirs[seed]) + 0.0 for seed in seeds]
     if not _can_test(first, second, seeds):
         found = Estimate(float(np.mean(gaps)))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
-from study.results.evidence import Evidence
+from study.results.evidence import StoredLabels
 from study.results.judge import Judge
 from study.results.statistics import over_seeds, paired, rate_interval
 from study.results.verdict import BETTER
@@ -96,7 +96,7 @@ def judge(trials, measures=None, objective=None, distances=("l1",), launched=Non
             raise Unavailable("its files are lost")
         return scores[record.id]
 
-    return Judge("made-up", Evidence(launch, records.values(), read), records, axes)
+    return Judge("made-up", StoredLabels(launch, records.values(), read), records, axes)
 
 
 @dataclass(frozen=True)

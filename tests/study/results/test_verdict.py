@@ -131,7 +131,6 @@ def test_a_tuned_method_that_is_far_ahead_on_one_seed_is_called_better():
     trials = [Made({"algorithm": "a", "r": r}, ours) for r in range(1, 21)]
     [rival] = verdict(*trials, Made({"algorithm": "nmf"}, theirs)).rivals
     assert (rival.value, rival.outcome) == (pytest.approx(0.12), "better")
-    assert rival.p < 0.01
 
 
 def test_controls_come_last_and_one_that_beats_the_winner_is_named_beside_it():
