@@ -6,7 +6,7 @@ from study.results.results import Results
 from tasks import names
 
 _AXES = {
-    "r": ("rank r", "The number of basis images, which are the columns of W."),
+    "r": ("rank r", "How many basis images each picture is rebuilt from."),
     "s_w": ("sparseness s_w", "How sparse each basis image is, from 0 (flat) to 1 (one pixel)."),
     "s_h": ("sparseness s_h", "How sparse each row of H is, from 0 (flat) to 1 (one image)."),
     "algorithm": ("algorithm", "The way in which W and H are found."),
