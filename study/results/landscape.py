@@ -5,7 +5,6 @@ tells how much each parameter matters, and what happens when one parameter moves
 stay at the best setting.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from study.results.ranked import Ranked, is_control, scoring_axes
+from study.results.surrogate import GaussianProcess
 from study.tracking.records import Record
 from tasks import names
 
@@ -297,17 +297,10 @@ class Landscape:
         return np.array([p.mean - fmean(level[s] for s in p.values) + usual for p in self.points])
 
     @cached_property
-    def _model(self) -> Any:
-        from sklearn.gaussian_process import GaussianProcessRegressor, kernels  # slow to import
-
+    def _model(self) -> GaussianProcess:
         x, y = self._encode([point.setting for point in self.points]), self._without_seeds()
         kept = _spread_out(x, int(np.argmax([self.merit(point) for point in self.points])))
-        # Lengths are in units of a parameter's whole range, and noise in those of the variance.
-        shape = kernels.Matern(np.full(x.shape[1], 0.5), (0.15, 100), nu=2.5)
-        noise = kernels.WhiteKernel(0.05, (1e-4, 1))
-        kernel = kernels.ConstantKernel(1, (0.1, 100)) * shape + noise
-        with warnings.catch_warnings(action="ignore"):  # An idle parameter reaches its bound.
-            return GaussianProcessRegressor(kernel, normalize_y=True).fit(x[kept], y[kept])
+        return GaussianProcess(x[kept], y[kept])
 
     def _parent(self) -> str | None:
         """Return a parameter whose value decides which other parameters there are, if any does."""
