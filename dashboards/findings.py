@@ -158,7 +158,7 @@ def importance(view: LandscapeView) -> list[Statement]:
         said += f" Under {_NOTICEABLE:.0%} is due to {'each of ' if idle[1:] else ''}{some(idle)}."
     own = view.whole.within("algorithm").importance() if "algorithm" in shares else {}
     if len(own) > 1 and any(own.values()):
-        algorithm, (axis, share) = view.best.axes["algorithm"], next(iter(own.items()))
+        algorithm, (axis, share) = view.whole.best["algorithm"], next(iter(own.items()))
         said += f" For {algorithm} alone, {glossary.axis(axis)} has {share:.0%}."
     return [Statement("Parameters", "", said)]
 

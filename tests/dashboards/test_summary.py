@@ -196,3 +196,10 @@ def test_the_key_explains_every_built_in_name_and_says_which_are_a_plugins():
     assert {"rank r", "nmfsc", "with diffusion", "recognition rate"} <= set(key)
     assert "plugin" in key["lam"]
     assert "plugin" in key["with arc"]
+
+
+def test_a_study_in_which_nothing_reads_the_fit_names_its_best_method():
+    rows = make.grid(algorithm=["nmf", "nmfsc"], r=[4, 8], align=[False, True])
+    results = make.study(rows, lambda row, *_: 0.5 + 0.3 * row["align"], distances=("robust",))
+    assert answer(results).headline == "The best method is robust align=True."
+    assert "align matters most, with 100%" in said(results)[0]
