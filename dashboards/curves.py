@@ -118,12 +118,13 @@ def _by_level(steps: Sequence[tuple[str, str, _Step]]) -> Sweeps:
             sweeps.setdefault(key, []).append(step._replace(level=scale * found.level))
             if found.level == 0 or not _clean_at_zero(found):
                 own_zero.add(key)
-    return {
-        (f"{test_set}\n{words}".strip(), quantity): own
-        + clean.get(test_set, []) * ((test_set, words, quantity) not in own_zero)
-        for (test_set, words, quantity), own in sweeps.items()
-        if len({step.level for step in own}) > 1
-    }
+    found_sweeps: Sweeps = {}
+    for key, own in sweeps.items():
+        test_set, words, quantity = key
+        if len({step.level for step in own}) > 1:
+            start = [] if key in own_zero else clean.get(test_set, [])
+            found_sweeps[f"{test_set}\n{words}".strip(), quantity] = start + own
+    return found_sweeps
 
 
 def _clean_at_zero(occlusion: Occlusion) -> bool:
@@ -149,16 +150,16 @@ def _figure(
     first = problems[0]
 
     def name(problem: Problem, row: Ranked) -> str:
-        return (
-            f"{problem.results.name}: " * several + row.family + " (sees labels)" * row.supervised
-        )
+        words = f"{row.family} (sees labels)" if row.supervised else row.family
+        return f"{problem.results.name}: {words}" if several else words
 
     rows = {p: {name(p, row): row for row in p.rows()} for p in problems}
     owners = {own: (p.results, row) for p in problems[::-1] for own, row in rows[p].items()}
-    # Each study's winner comes first, then each algorithm's best, so none of those is left out.
+    # Each problem's winner comes first. Then the studies and the algorithms take turns.
+    winners = [next(iter(own)) for own in rows.values()]
     order = list(dict.fromkeys(own for problem in problems for own in rows[problem]))
     order = in_turns(order, lambda own: (owners[own][0], owners[own][1].axes.get("algorithm")))
-    order = in_turns(order, lambda own: owners[own][0])
+    order = list(dict.fromkeys(winners + in_turns(order, lambda own: owners[own][0])))
     legend = looks.of(section.first(order, _MAX_CURVES, f"methods on {first.dataset}"))
 
     measures = {first.measure: title(first.measure)}

@@ -92,7 +92,8 @@ def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
 
     On both sides, the remaining numbers are tuned fairly.
     """
-    contest, found = problem.results.judge.contest(problem.dataset, problem=problem.axes), {}
+    contest = problem.results.judge.contest(problem.dataset, problem=problem.axes)
+    found: dict[str, dict[str, Lead]] = {}
     for axis in best.tuned:
         groups: dict[object, list[Setting]] = {}
         for setting in best.members:

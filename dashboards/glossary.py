@@ -117,8 +117,8 @@ def value(given: object) -> str:
 
 def meaning(results: Results, kind: str, given: object) -> str:
     """Say in a line what one choice means. `kind` is an axis, or "distance"."""
-    own = {f"{kind} {given}", f"classifier {given}" * (kind == "distance")}
-    if own & set(results.launch.own):
+    kinds = ["distance", "classifier"] if kind == "distance" else [kind]
+    if any(f"{each} {given}" in results.launch.own for each in kinds):
         return f"This study's own {kind}, from a plugin."
     if str(given) in _METHODS.get(kind, {}):
         return _METHODS[kind][str(given)]

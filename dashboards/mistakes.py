@@ -58,10 +58,11 @@ def _add_tables(section: Section, problem: Problem, ranked: Ranked) -> None:
     every = every.rename(columns={"truth": "class", "label": "taken for"})
     missed = every[~every["correct"]]
     about = f"{chosen(ranked)} on {problem.name}, {ranked.condition}"
-    seeds = f", over {len(ranked.records)} seeds" * (len(ranked.records) > 1)
-    section.text += f"On {problem.name}, the winning setting, {chosen(ranked)}, missed "
-    section.text += f"{len(missed)} of {len(every)} {ranked.condition} test images"
-    section.text += f"{seeds}.\n"
+    seeds = f", over {len(ranked.records)} seeds" if len(ranked.records) > 1 else ""
+    section.text += (
+        f"On {problem.name}, the winning setting, {chosen(ranked)}, missed {len(missed)} of "
+        f"{len(every)} {ranked.condition} test images{seeds}.\n"
+    )
 
     def add(name: str, title: str, caption: str, rows: pd.DataFrame, **more: Any) -> None:
         if len(rows):

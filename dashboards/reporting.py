@@ -128,7 +128,8 @@ def _study(results: Results, found: list[Problem], looks: Looks) -> Chapter:
             f"This study is unfinished: {results.missing} of its trials have yet to run. Settings "
             "may differ in their number of seeds, and the best may change. Launch it again."
         )
-    leading = unpictured = best_of_each(found, lambda problem: problem.dataset)
+    leading = best_of_each(found, lambda problem: problem.dataset)
+    unpictured = leading  # The paper's own figures show all the conditions of its datasets.
     sections = []
     if finished:
         first, views = summary(found)
