@@ -209,14 +209,9 @@ def _counts(row: Mapping[str, Entry]) -> dict[str, int]:
 
 
 def _chances(rows: Mapping[str, Mapping[str, Entry]]) -> dict[str, float]:
-    """Return the rate of guessing in each column of rates, unless each seed draws its classes."""
-    entries = {column: entry for row in rows.values() for column, entry in row.items()}
-    results = {column: entry.cell.ranked for column, entry in entries.items()}
-    return {
-        column: ranked.facts.chance[ranked.condition]
-        for column, ranked in results.items()
-        if ranked.measure == names.RATE and "classes" not in ranked.axes
-    }
+    """Return the rate of guessing in each column of rates."""
+    results = {column: entry.cell.ranked for row in rows.values() for column, entry in row.items()}
+    return {column: each.chance for column, each in results.items() if each.measure == names.RATE}
 
 
 def _friedman(part: str, rows: Mapping[str, Mapping[str, Entry]], merits: np.ndarray) -> list[str]:

@@ -95,8 +95,9 @@ class Problem:
         return table.leads(self.dataset, self.axes)
 
     def chance(self, condition: str) -> float | None:
-        """Return the rate of guessing. It is not known where each seed draws its own classes."""
-        return None if "classes" in self.axes else self.facts.chance.get(condition)
+        """Return the rate of guessing under a condition, or None if no rate was taken there."""
+        rows = self.rows(None, names.RATE) if condition in self.conditions(names.RATE) else []
+        return self.under(rows[0], condition).chance if rows else None
 
     def _contest(self, condition: str | None, measure: str | None) -> Contest:
         return self.results.judge.contest(self.dataset, condition, measure, problem=self.axes)

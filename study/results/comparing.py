@@ -103,7 +103,7 @@ class Comparison:
         self.rows = self._find_rows()
         self.columns = list(dict.fromkeys(column for column, _ in self._problems()))
         self._methods = {row.fixed.get(a) for row in self.rows for a in (_ALGORITHM, DISTANCE)}
-        self.common = {} if self.by else _never_varied(self.rows)
+        self.common = {a: value for a, value in _never_varied(self.rows).items() if a not in by}
         for row in self.rows:
             row.name = self._name(row)
         self.references = [row for row in self.rows if self._is_reference(row)]
@@ -141,7 +141,7 @@ class Comparison:
 
     def frame(self) -> pd.DataFrame:
         """Return what `Results.compare` gives."""
-        axes = self.by or [*dict.fromkeys(axis for row in self.rows for axis in row.own)]
+        axes = self.by or [*dict.fromkeys(axis for row in self.rows for axis in _unusual(row))]
         problems = dict.fromkeys(axis for column in self.columns for axis, _ in column.problem)
         found = []
         for row, column, ranked, against, tested in self.cells():

@@ -241,6 +241,17 @@ class Ranked(Setting):
         return found
 
     @property
+    def chance(self) -> float:
+        """The rate of taking a training image's label at random, or NaN for another measure."""
+        if self.measure != names.RATE:
+            return np.nan
+        if not self.answers or not (self.facts.folds or "classes" in self.axes):
+            return self.facts.chance[self.condition]
+        # The facts hold for one seed's images of all the classes, so count those that were tested.
+        truths = (each.truth for each in whole_tests(self.answers, self.facts))
+        return fmean(np.square(np.bincount(truth) / len(truth)).sum() for truth in truths)
+
+    @property
     def overlap(self) -> float:
         """The number of test images for each training image, where seeds redraw the split."""
         if not self.facts.redrawn or self.condition == names.TRAIN:

@@ -93,11 +93,12 @@ def test_folds_are_pooled_over_their_images(sizes):
         for r in range(5)
         for seed in range(len(sizes))
     ]
-    judge = simulated.judge(trials, {"balanced": balanced}, folds=len(sizes))
+    judge = simulated.judge(trials, {"balanced": balanced}, folds=len(sizes), chance={"clean": 1})
     [row], expected = judge.contest().ranking, np.concatenate(by_hand(right, images))
     assert row.value == pytest.approx(expected.mean())
     wilson = stats.binomtest(int(expected.sum()), len(expected)).proportion_ci(method="wilson")
     assert (row.interval.low, row.interval.high) == pytest.approx(tuple(wilson))
+    assert row.chance == pytest.approx(1 / 4, abs=0.002)
     assert np.isnan(row.sd) == (sizes[0] == 1)
     by_class = [expected[label::4].mean() for label in range(4)]
     assert judge.under(row, "clean", "balanced").value == pytest.approx(np.mean(by_class))
