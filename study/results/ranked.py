@@ -15,6 +15,7 @@ import numpy as np
 
 from study.results import statistics
 from study.results.statistics import Estimate
+from study.results.tabulation import TWIN
 from study.tracking.records import DatasetFacts, Launch, Record
 from tasks import names
 from tasks.methods import catalogue
@@ -113,7 +114,9 @@ class Setting:
     def searched(self) -> tuple[str, ...]:
         """The axes that a search chose."""
         given = self.records[0].axes
-        return tuple(axis for axis in self.axes if axis in given and self.axes[axis] != given[axis])
+        return tuple(
+            axis for axis in self.axes if axis != TWIN and self.axes[axis] != given.get(axis)
+        )
 
     @property
     def factorizes(self) -> bool:

@@ -9,6 +9,9 @@ import pandas as pd
 from study.tracking.records import Launch, Record
 from tasks import names
 
+TWIN = "search"
+"""The axis that tells two searches apart, where nothing else does."""
+
 _WHOLE = ("r", "seed", "iterations", "converged", "number")
 _OPTIONAL = (names.RECOVERY, names.PSNR, names.OBJECTIVE)
 
@@ -46,19 +49,36 @@ def long(launch: Launch, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def settings(launch: Launch, records: Sequence[Record]) -> dict[str, dict[str, Any]]:
-    """Return each trial's setting: its axes but for dataset and seed, with ranges if searched."""
-    found, places, twins = {}, {}, Counter[tuple]()
+    """Return each trial's setting: its axes but for dataset and seed, with ranges if searched.
+
+    Format 1 did not keep the ranges. So where two of its searches look alike, the second gets the
+    axis `search`, with its number.
+    """
+    found, numbers, alike = {}, {}, Counter[tuple]()
+    passing = {cell: _parameters_of_choices(launch, cell) for cell in launch.cells}
     for record in records:
-        given = {**record.axes, **launch.cells.get(record.cell or "", {})}
+        cell = record.cell or ""
+        own = {axis: v for axis, v in record.axes.items() if axis not in passing.get(cell, ())}
+        given = own | launch.cells.get(cell, {})
         axes = {axis: value for axis, value in given.items() if value is not None}
-        if record.cell and record.cell not in places:  # Format 1 did not keep the ranges.
-            twins[tuple(axes.items())] += 1
-            places[record.cell] = twins[tuple(axes.items())]
-        if record.cell and places[record.cell] > 1:
-            axes["search"] = places[record.cell]
+        if cell and cell not in numbers:
+            alike[tuple(axes.items())] += 1
+            numbers[cell] = alike[tuple(axes.items())]
+        if cell and numbers[cell] > 1:
+            axes[TWIN] = numbers[cell]
         del axes["dataset"], axes["seed"]
         found[record.id] = axes
     return found
+
+
+def _parameters_of_choices(launch: Launch, cell: str) -> set[str]:
+    """Return the axes that a trial of a search has only if the search chose a certain method."""
+    methods = (
+        f"{axis}={method}"
+        for axis, space in launch.space(cell).items()
+        for method in getattr(space, "choose", ())
+    )
+    return {axis for method in methods for axis in launch.scoring.get(method, {}).values()}
 
 
 def _row(record: Record) -> dict[str, object]:

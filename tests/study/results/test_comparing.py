@@ -1,10 +1,13 @@
 """`Results.compare`, on made-up studies whose rates follow a rule."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from dashboards.problems import problems
 from study.config.schema import CompareSettings
+from study.results.results import Results
 from tasks.errors import InputError
 from tests.dashboards import make
 
@@ -92,6 +95,16 @@ def test_controls_are_never_pooled_with_the_factorizations():
         ["r=4", pytest.approx(0.65)],
         ["pixels", pytest.approx(0.81)],
     ]
+
+
+def test_a_search_is_one_row_although_its_seeds_choose_methods_with_other_parameters():
+    rows = make.search("a", [0.5], (), seed=0, loss="mine", width=2)
+    rows += make.search("b", [0.5], (), seed=1, loss="huber")
+    spaces = {cell: {"loss": {"choose": ["mine", "huber"]}} for cell in "ab"}
+    made = make.study(rows, distances=("l1",), scoring={"loss=mine": {"width": "width"}})
+    launch = replace(made.launch, spaces=spaces, cells={c: {"loss": "mine|huber"} for c in "ab"})
+    [row] = Results(made.store, launch, made.records).ranking()
+    assert (row.seeds, row.searched) == ((0, 1), ("loss",))
 
 
 @pytest.mark.parametrize("by", [["algorithm"], ["algorithm", "labelled"]])
