@@ -20,7 +20,7 @@ from tasks.data.assembly import assemble
 from tasks.data.dataset import Dataset
 from tasks.data.decoding import as_stacks
 from tasks.data.description import Source
-from tasks.data.inventory import Column, Inventory
+from tasks.data.inventory import DataColumn, Inventory
 from tasks.data.labels import as_label, columns_that_leak
 from tasks.data.listing import ImageFile, as_text, reading
 from tasks.data.preparation import (
@@ -77,7 +77,7 @@ def read_memory(arrays: Sequence[Any], source: Source) -> Dataset:
     inventory, stacks = _inventory({"train": _Part(source.name, *arrays[:2])}, "the given labels")
     for groups in arrays[2:]:
         cells = _texts(groups, len(inventory.names), "group")
-        inventory.columns["group"] = Column("the given groups", cells)
+        inventory.columns["group"] = DataColumn("the given groups", cells)
     return collect(stacks, select(inventory, source), "C", source)
 
 
@@ -277,7 +277,7 @@ def _read_named(
         fits = headers[name].squeeze().shape == (count,) and not headers[name].dtype.hasobject
         if fits or name in roles:
             cells = _texts(load(name), count, roles.get(name, "value"))
-            column = Column(f"the array {name}", cells, name)
+            column = DataColumn(f"the array {name}", cells, name)
             if name in roles:
                 inventory.columns[roles[name]] = column
             else:
@@ -312,9 +312,9 @@ def _inventory(parts: Mapping[str, _Part], labels_from: str) -> tuple[Inventory,
         names += [as_text(f"{part.title}[{row}]") for row in range(count)]
         labels += [""] * count if part.labels is None else _texts(part.labels, count, "label")
         splits += [split] * count
-    columns = {"label": Column(labels_from, labels, "labels")}
+    columns = {"label": DataColumn(labels_from, labels, "labels")}
     if len(parts) > 1:
-        columns["split"] = Column("the arrays' names", splits)
+        columns["split"] = DataColumn("the arrays' names", splits)
     return Inventory(names, columns), stacks
 
 
@@ -384,7 +384,7 @@ def _feature_scale(training: Sequence[Extent], source: Source) -> Scale:
     return Scale(0, greatest if greatest > 0 else 1, "features")
 
 
-def _check_no_leak(rows: np.ndarray, labels: Column, headings: Sequence[str]) -> None:
+def _check_no_leak(rows: np.ndarray, labels: DataColumn, headings: Sequence[str]) -> None:
     if not (places := columns_that_leak(rows, labels.cells)):
         return
     if headings:

@@ -1,18 +1,25 @@
 """Make a `Dataset` of the chosen images, in an order that depends on their pixels alone."""
 
-from collections.abc import Iterator, Sequence
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from tasks.data.dataset import TEST_SHARE, Dataset, fingerprints
+from tasks.data.decoding import decode_dataset
 from tasks.data.description import LEAVE_ONE_OUT, Source
+from tasks.data.listing import ImageFile
 from tasks.data.preparation import Prepared
 from tasks.data.selection import Chosen
 from tasks.data.wording import several
+from tasks.errors import InputError
 
 _PARTS = 32  # The images are reordered a part at a time, so that there is no second copy of them.
+_NEARLY_ALL = 0.9  # A file is called unlike the rest only if this share of them agree.
 _DARK = 1 / 4  # Images that stay below this share of white were probably read on a wrong scale.
 
 
@@ -68,6 +75,26 @@ def assemble(
     return dataset
 
 
+def assemble_files(files: Sequence[ImageFile], chosen: Chosen, source: Source) -> Dataset:
+    """Make the dataset of the `chosen` files, with remarks on those that are unlike the rest."""
+    if source.stored_size or source.array_names:
+        raise InputError("stored_size and arrays are for arrays, not image files; use size")
+    files = [replace(file, page=source.page) for file in compress(files, chosen.used)]
+    prepared, stored = decode_dataset(files, ~chosen.sets.tested, source.size, source.scale)
+    plain = [posixpath.basename(name).lower().replace(".jpeg", ".jpg") for name in chosen.names]
+    letters = [re.sub(r"[\W\d_]", "", name) for name in plain]
+    endings = [posixpath.splitext(name.partition("[")[0])[1] for name in plain]
+    odd = {
+        "name": _odd_ones(chosen.names, letters) or _odd_ones(chosen.names, endings),
+        "size": _odd_ones(chosen.names, [one.size for one in stored]),
+        "depth": _odd_ones(chosen.names, [one.extent.kind for one in stored]),
+    }
+    chosen.remarks.extend(
+        f"unlike the rest in {trait}: {odd[trait]}" for trait in odd if odd[trait]
+    )
+    return assemble(chosen, prepared, source)
+
+
 def _sorted(chosen: Chosen, keys: Sequence[tuple[bool, bytes]]) -> tuple[list[str], list[int]]:
     """Return the classes, and the indices of the images class by class, both in order of `keys`."""
     members: dict[str, list[int]] = {}
@@ -80,6 +107,19 @@ def _sorted(chosen: Chosen, keys: Sequence[tuple[bool, bytes]]) -> tuple[list[st
 def _numbered(cells: Sequence[str], values: Sequence[str]) -> np.ndarray:
     numbers = {value: number for number, value in enumerate(values)}
     return np.array([numbers[cell] for cell in cells])
+
+
+def _odd_ones(names: Sequence[str], traits: Sequence[Hashable]) -> str:
+    """Name the files whose trait differs from the one that nearly all have."""
+    (_, usual), *others = Counter(traits).most_common()
+    if usual < _NEARLY_ALL * len(names):
+        return ""
+    examples = [
+        (f"{count:,} such as " if count > 1 else "") + names[traits.index(trait)]
+        for trait, count in others[:3]
+    ]
+    rest = sum(count for _, count in others[3:])
+    return "; ".join([*examples, f"and {rest:,} more"] if rest else examples)
 
 
 def _odd_shades(prepared: Prepared, names: Sequence[str]) -> Iterator[str]:

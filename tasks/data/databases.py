@@ -20,7 +20,7 @@ import numpy as np
 from tasks.data.assembly import assemble
 from tasks.data.dataset import Dataset
 from tasks.data.description import Source
-from tasks.data.inventory import Column, Inventory
+from tasks.data.inventory import DataColumn, Inventory
 from tasks.data.preparation import Prepared, check_limits, prepare
 from tasks.data.scale import EIGHT_BITS, Scale
 from tasks.data.selection import select
@@ -214,9 +214,9 @@ def _dataset(
     **published: Any,
 ) -> Dataset:
     """Make the dataset, with those of its `published` rules that the config does not override."""
-    columns = {"label": Column("the database", classes)}
+    columns = {"label": DataColumn("the database", classes)}
     if splits and not (source.test_share or source.folds):
-        columns["split"] = Column("the database", splits)
+        columns["split"] = DataColumn("the database", splits)
     chosen = select(Inventory(names, columns), source)
     width, height = source.size or images.shape[:0:-1]
     check_limits(len(chosen.names), (width, height))

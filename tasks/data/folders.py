@@ -3,21 +3,19 @@
 import posixpath
 import re
 from codecs import BOM_UTF8
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
 from tasks.data import arrays
-from tasks.data.assembly import assemble
+from tasks.data.assembly import assemble_files
 from tasks.data.dataset import Dataset
-from tasks.data.decoding import decode_dataset
 from tasks.data.description import Source
 from tasks.data.inventory import Inventory
 from tasks.data.listing import TABLE_NAME, ImageFile, as_text, list_files, may_be_image, reading
 from tasks.data.patterns import kept
-from tasks.data.selection import Chosen, select
+from tasks.data.selection import select
 from tasks.data.split_words import may_split
 from tasks.data.wording import several
 from tasks.errors import InputError
@@ -26,7 +24,6 @@ MAX_FILES = 500_000
 
 _LISTS = re.compile(r"\.(txt|[ct]sv|json|mat|np[yz]|xlsx?)$", re.IGNORECASE)
 _PACKED = (".npz", ".mat", ".zip", ".tar", ".tar.gz", ".tgz")
-_NEARLY_ALL = 0.9  # A file is called unlike the rest only if this share of them agree.
 _ILLUSTRATIONS = 3  # So many pictures may come with data that is in other files.
 
 
@@ -92,27 +89,7 @@ def _read_images(images: list[ImageFile], others: list[ImageFile], source: Sourc
     if others:
         chosen.remarks.append(f"passed over: {several([file.name for file in others])}")
     chosen.remarks.extend(remarks)
-    return decode_chosen(images, chosen, source)
-
-
-def decode_chosen(files: Sequence[ImageFile], chosen: Chosen, source: Source) -> Dataset:
-    """Make the dataset of the `chosen` files, with remarks on those that are unlike the rest."""
-    if source.stored_size or source.array_names:
-        raise InputError("stored_size and arrays are for arrays, not image files; use size")
-    files = [replace(file, page=source.page) for file in compress(files, chosen.used)]
-    prepared, stored = decode_dataset(files, ~chosen.sets.tested, source.size, source.scale)
-    plain = [posixpath.basename(name).lower().replace(".jpeg", ".jpg") for name in chosen.names]
-    letters = [re.sub(r"[\W\d_]", "", name) for name in plain]
-    endings = [posixpath.splitext(name.partition("[")[0])[1] for name in plain]
-    odd = {
-        "name": _odd_ones(chosen.names, letters) or _odd_ones(chosen.names, endings),
-        "size": _odd_ones(chosen.names, [one.size for one in stored]),
-        "depth": _odd_ones(chosen.names, [one.extent.kind for one in stored]),
-    }
-    chosen.remarks.extend(
-        f"unlike the rest in {trait}: {odd[trait]}" for trait in odd if odd[trait]
-    )
-    return assemble(chosen, prepared, source)
+    return assemble_files(images, chosen, source)
 
 
 def _wrapper(names: Sequence[str]) -> str:
@@ -136,16 +113,3 @@ def _check_no_list_is_missed(unread: Sequence[ImageFile], names: Sequence[str]) 
                 f"{file.name} could hold a split, in a form that is not read; give that split "
                 "with train and tests, or draw one with test_share: 0.33"
             )
-
-
-def _odd_ones(names: Sequence[str], traits: Sequence[Hashable]) -> str:
-    """Name the files whose trait differs from the one that nearly all have."""
-    (_, usual), *others = Counter(traits).most_common()
-    if usual < _NEARLY_ALL * len(names):
-        return ""
-    examples = [
-        (f"{count:,} such as " if count > 1 else "") + names[traits.index(trait)]
-        for trait, count in others[:3]
-    ]
-    rest = sum(count for _, count in others[3:])
-    return "; ".join([*examples, f"and {rest:,} more"] if rest else examples)

@@ -10,7 +10,7 @@ import numpy as np
 MOST_SETS = 10  # A column with more values than this is not taken for a split.
 
 
-class Column(NamedTuple):
+class DataColumn(NamedTuple):
     """One value for each image, such as a table's column or a level of folders.
 
     Attributes
@@ -27,7 +27,7 @@ class Column(NamedTuple):
     cells: Sequence[str]
     heading: str = ""
 
-    def only(self, kept: np.ndarray) -> "Column":
+    def only(self, kept: np.ndarray) -> "DataColumn":
         """Return the column for the images that are `kept`."""
         return self._replace(cells=list(compress(self.cells, kept)))
 
@@ -58,8 +58,8 @@ class Inventory:
     """
 
     names: Sequence[str]
-    columns: dict[str, Column] = field(default_factory=dict)
-    others: Sequence[Column] = ()
+    columns: dict[str, DataColumn] = field(default_factory=dict)
+    others: Sequence[DataColumn] = ()
     are_paths: bool = False
     wrapper: str = ""
     excluded: int = 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tasks.data import tables
 from tasks.data.description import Source
-from tasks.data.inventory import Column
+from tasks.data.inventory import DataColumn
 from tasks.data.labels import as_label
 from tasks.data.listing import ImageFile
 from tasks.data.split_words import is_divided, split_of
@@ -45,15 +45,15 @@ class Listed:
     problems: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
-    def columns(self, paths: Sequence[str]) -> tuple[dict[str, Column], list[Column]]:
+    def columns(self, paths: Sequence[str]) -> tuple[dict[str, DataColumn], list[DataColumn]]:
         """Return for these images the columns that have a role, by role, and the other columns."""
         others = {}
         for key, (heading, files) in self.origins.items():
             cells = [self.rows.get(path, {}).get(key, "") for path in paths]
-            others[key] = Column(f"the column {heading} of {several(files, 3)}", cells, heading)
+            others[key] = DataColumn(f"the column {heading} of {several(files, 3)}", cells, heading)
         by_role = {role: others.pop(role) for role in _ROLES if role in others}
         titles = ["+".join(sorted(self.titles.get(path, ()))) for path in paths]
-        return by_role | {"table": Column("the tables' names", titles)}, list(others.values())
+        return by_role | {"table": DataColumn("the tables' names", titles)}, list(others.values())
 
 
 def read_all(
@@ -106,7 +106,7 @@ def read_all(
 def _add_rows(
     listed: Listed,
     table: tables.DataTable,
-    columns: dict[str, Column],
+    columns: dict[str, DataColumn],
     images: Mapping[str, bool],
     is_kept: Callable[[str], bool],
 ) -> None:

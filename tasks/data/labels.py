@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tasks.data.description import Source
-from tasks.data.inventory import Column, Inventory
+from tasks.data.inventory import DataColumn, Inventory
 from tasks.data.listing import as_text
 from tasks.data.patterns import how_to_exclude
 from tasks.data.split_words import split_of
@@ -34,7 +34,7 @@ def as_label(value: object) -> str:
     return "" if value is None else as_text(str(value))
 
 
-def check_none_missing(labels: Column, inventory: Inventory, source: Source) -> None:
+def check_none_missing(labels: DataColumn, inventory: Inventory, source: Source) -> None:
     """Refuse images that have no class."""
     names, is_missing = inventory.names, [not label for label in labels.cells]
     if not (missed := [name for name, missing in zip(names, is_missing, strict=True) if missing]):
@@ -59,7 +59,7 @@ def check_none_missing(labels: Column, inventory: Inventory, source: Source) -> 
     raise InputError(f"{cause}; {remedy}")
 
 
-def spelled_alike(labels: Column, names: Sequence[str]) -> list[str]:
+def spelled_alike(labels: DataColumn, names: Sequence[str]) -> list[str]:
     """Return the labels with one spelling for each class. Refuse those that may be slips."""
     distinct, are_values = set(labels.cells), bool(labels.heading)
     whole = {label: re.sub(r"^(-?\d+)\.0+$", r"\1", label) for label in distinct if are_values}
@@ -81,7 +81,7 @@ def spelled_alike(labels: Column, names: Sequence[str]) -> list[str]:
     return [same.get(label, label) for label in labels.cells]
 
 
-def check_tables(labels: Column, inventory: Inventory, split_is_stated: bool) -> None:
+def check_tables(labels: DataColumn, inventory: Inventory, split_is_stated: bool) -> None:
     """Refuse a table whose labels may be placeholders, like those of a competition's answer sheet.
 
     Such a table gives all its images one label. Or it lies beside a table that is named for

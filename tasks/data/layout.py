@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from tasks.data.inventory import Column
+from tasks.data.inventory import DataColumn
 from tasks.data.patterns import how_to_exclude
 from tasks.data.split_words import is_divided, split_of
 from tasks.data.wording import some_values
@@ -17,7 +17,7 @@ from tasks.errors import InputError
 _DATE = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
 
 
-def folder_levels(names: Sequence[str]) -> list[Column]:
+def folder_levels(names: Sequence[str]) -> list[DataColumn]:
     """Return each image's first folder, its second, and so on, without those that say nothing.
 
     A folder says nothing if it is all that its parent holds, and it either repeats its parent's
@@ -43,13 +43,13 @@ def folder_levels(names: Sequence[str]) -> list[Column]:
     for level in range(max(map(len, depths.values()))):
         at = {path: own[level] for path, own in depths.items() if level < len(own)}
         origin = f"the folders at depth {some_values(str(depth + 1) for depth in at.values())}"
-        levels.append(Column(origin, [path[at[path]] if path in at else "" for path in paths]))
+        levels.append(DataColumn(origin, [path[at[path]] if path in at else "" for path in paths]))
     return levels
 
 
 def class_folders(
     names: Sequence[str], trained: np.ndarray, held_back: np.ndarray, groups: Sequence[str]
-) -> Column:
+) -> DataColumn:
     """Return the first level of folders that gives neither the split nor the groups.
 
     Raises
@@ -66,7 +66,7 @@ def class_folders(
     levels = [level for level in folder_levels(names) if not is_divided(level.cells)]
     free = [one for one in levels if len({*one.cells} - {""}) > 1 and not is_explained(one.cells)]
     if not free:  # No study can come of it. The fullest level leads to the most useful error.
-        nothing = Column("", [""] * len(names))
+        nothing = DataColumn("", [""] * len(names))
         return max(levels, key=lambda level: len(set(level.cells)), default=nothing)
     top, *deeper = free
     if rivals := [level for level in deeper if _could_be_classes(level.cells, top.cells)]:
@@ -104,7 +104,7 @@ def _could_be_classes(inner: Sequence[str], outer: Sequence[str]) -> bool:
     return 2 * sum(parents[name] > 1 for name in inner) > sum(map(bool, inner))
 
 
-def _how_to_choose(level: Column, names: Sequence[str]) -> str:
+def _how_to_choose(level: DataColumn, names: Sequence[str]) -> str:
     """Return the key of a config that makes this level of folders the classes."""
     if "" in level.cells:
         return how_to_exclude(names, [not cell for cell in level.cells])

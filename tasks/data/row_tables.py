@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from tasks.data import arrays, tables
+from tasks.data.assembly import assemble_files
 from tasks.data.dataset import Dataset
 from tasks.data.description import Source
-from tasks.data.folders import decode_chosen
-from tasks.data.inventory import MOST_SETS, Column, Inventory
+from tasks.data.inventory import MOST_SETS, DataColumn, Inventory
 from tasks.data.listing import ImageFile
 from tasks.data.selection import select
 from tasks.data.split_words import may_split
@@ -36,13 +36,15 @@ def read_tables(files: Sequence[ImageFile], source: Source) -> Dataset:
     if "label" not in table.roles and source.test_share != 0:
         raise InputError(table.lacks("label"))
     names = [name for part in parts for name in row_names(part)]
-    titles = Column("the tables' names", [part.title for part in parts for _ in part.frame.index])
+    titles = DataColumn(
+        "the tables' names", [part.title for part in parts for _ in part.frame.index]
+    )
     columns = table.stated_columns() | {"table": titles}
     inventory = Inventory(names, columns, table_files={part.title: part.name for part in parts})
     if table.holds_images:
         chosen = select(replace(inventory, others=table.few_valued(table.unused)), source)
         chosen.remarks.append(f"images from the column {table.roles['file']}")
-        return decode_chosen(embedded_images(table, names), chosen, source)
+        return assemble_files(embedded_images(table, names), chosen, source)
 
     if lists_files(table) and not source.stored_size:
         raise InputError(

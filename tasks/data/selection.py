@@ -9,7 +9,7 @@ import numpy as np
 
 from tasks.data import labels as labelling
 from tasks.data.description import Source
-from tasks.data.inventory import Column, Inventory
+from tasks.data.inventory import DataColumn, Inventory
 from tasks.data.layout import class_folders, divide_alike
 from tasks.data.patterns import find_in_names, how_to_exclude, kept
 from tasks.data.preparation import check_limits
@@ -28,8 +28,8 @@ class Chosen(NamedTuple):
 
     used: np.ndarray
     names: Sequence[str]
-    labels: Column
-    groups: Column | None
+    labels: DataColumn
+    groups: DataColumn | None
     sets: Sets
     split_from: str
     remarks: list[str]
@@ -63,7 +63,7 @@ def select(inventory: Inventory, source: Source) -> Chosen:
     group_cells = groups.cells if groups else ()
     if labels is None and inventory.are_paths:
         labels = class_folders(names, sets.train & ~sets.val, sets.tested | sets.val, group_cells)
-    labels = _checked(labels or Column("", [""] * len(names)), inventory, source)
+    labels = _checked(labels or DataColumn("", [""] * len(names)), inventory, source)
     if not sets.tests:
         unexplained = [column for column in columns if not divide_alike(column.cells, group_cells)]
         remarks += check_no_split_is_missed(unexplained, labels.cells, source)
@@ -93,11 +93,11 @@ def _not_excluded(inventory: Inventory, source: Source) -> np.ndarray:
     return left
 
 
-def _stated_labels(inventory: Inventory, source: Source) -> Column | None:
+def _stated_labels(inventory: Inventory, source: Source) -> DataColumn | None:
     """Return the labels that the config, a table or an array gives, if any does."""
     if source.label:
         found = find_in_names(source.label, inventory.names, inventory.wrapper)
-        return Column(f"the names, by '{source.label}'", found)
+        return DataColumn(f"the names, by '{source.label}'", found)
     labels = inventory.columns.get("label")
     if labels is None or not any(labels.cells):
         return None
@@ -106,7 +106,7 @@ def _stated_labels(inventory: Inventory, source: Source) -> Column | None:
     return labels
 
 
-def _groups(inventory: Inventory, source: Source) -> Column | None:
+def _groups(inventory: Inventory, source: Source) -> DataColumn | None:
     names, groups = inventory.names, inventory.columns.get("group")
     if groups is None and source.group:
         try:
@@ -120,7 +120,7 @@ def _groups(inventory: Inventory, source: Source) -> Column | None:
                 f"group '{source.group}' is no column or array, and is found in no name such as "
                 f"{names[0]}; change it"
             )
-        groups = Column(f"the names, by '{source.group}'", found)
+        groups = DataColumn(f"the names, by '{source.group}'", found)
     if groups and "" in groups.cells:
         missed = [name for name, group in zip(names, groups.cells, strict=True) if not group]
         raise InputError(
@@ -130,22 +130,22 @@ def _groups(inventory: Inventory, source: Source) -> Column | None:
 
 
 def _leave_out_strays(
-    names: Sequence[str], strays: np.ndarray, split: Column | None, source: Source
+    names: Sequence[str], strays: np.ndarray, split: DataColumn | None, source: Source
 ) -> str:
     """Return a remark on the images that are in no set. Only patterns may leave images out."""
     listed = list(compress(names, strays))
     if split and not (source.train or source.tests):
         raise InputError(
             f"{listed[0]} is outside the training and test sets, "
-            f"having {split.cells[strays.argmax()]!r} in {split.origin}; "
+            f"having {split.cells[int(strays.argmax())]!r} in {split.origin}; "
             f"leave such images out with {how_to_exclude(names, strays)}"
         )
     return f"in no set, and so left out: {several(listed)}"
 
 
-def _checked(labels: Column, inventory: Inventory, source: Source) -> Column:
+def _checked(labels: DataColumn, inventory: Inventory, source: Source) -> DataColumn:
     if source.test_share == 0 and not (any(labels.cells) or source.label):
-        return Column("", ["unlabelled"] * len(labels.cells))
+        return DataColumn("", ["unlabelled"] * len(labels.cells))
     labelling.check_none_missing(labels, inventory, source)
     if source.exact_labels:
         return labels
@@ -153,7 +153,7 @@ def _checked(labels: Column, inventory: Inventory, source: Source) -> Column:
 
 
 def _check_test_labels(
-    names: Sequence[str], labels: Column, split: Column | None, sets: Sets, source: Source
+    names: Sequence[str], labels: DataColumn, split: DataColumn | None, sets: Sets, source: Source
 ) -> None:
     """Refuse a held-back set of one class, as a competition's is when its labels are secret."""
     suspects: dict[str, np.ndarray] = {}

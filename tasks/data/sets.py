@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tasks.data.description import Source
-from tasks.data.inventory import MOST_SETS, Column, Inventory
+from tasks.data.inventory import MOST_SETS, DataColumn, Inventory
 from tasks.data.layout import folder_levels
 from tasks.data.patterns import matches
 from tasks.data.split_words import is_divided, may_split, split_of
@@ -42,7 +42,7 @@ class Sets(NamedTuple):
         return Sets(self.train[kept], self.val[kept], tests)
 
 
-def candidates(inventory: Inventory) -> list[Column]:
+def candidates(inventory: Inventory) -> list[DataColumn]:
     """Return every column that could hold a split. One that is stated to has no rivals."""
     stated, tables = (inventory.columns.get(role) for role in ("split", "table"))
     if stated and len(set(stated.cells)) > 1:
@@ -52,11 +52,11 @@ def candidates(inventory: Inventory) -> list[Column]:
         # Folders that are only numbers, such as years, are no split.
         found += [level for level in folder_levels(inventory.names) if _has_letters(level.cells)]
         words = [split_of(posixpath.basename(name))[0] for name in inventory.names]
-        found += [Column("the files' names", words)] if all(words) else []
+        found += [DataColumn("the files' names", words)] if all(words) else []
     return found
 
 
-def split_column(columns: Sequence[Column], source: Source) -> Column | None:
+def split_column(columns: Sequence[DataColumn], source: Source) -> DataColumn | None:
     """Return the column whose cells are the words of a split, or else the config's patterns."""
     patterns = {*source.train, *source.val, *(p for _, own in source.tests for p in own)}
     found = [column for column in columns if is_divided(column.cells)]
@@ -80,7 +80,7 @@ def split_column(columns: Sequence[Column], source: Source) -> Column | None:
 
 
 def find_sets(
-    inventory: Inventory, labels: Column | None, split: Column | None, source: Source
+    inventory: Inventory, labels: DataColumn | None, split: DataColumn | None, source: Source
 ) -> tuple[Sets, list[str]]:
     """Return the sets that the `split` column and the config's patterns give, and any remarks.
 
@@ -141,7 +141,7 @@ def find_sets(
 
 
 def check_no_split_is_missed(
-    columns: Sequence[Column], labels: Sequence[str], source: Source
+    columns: Sequence[DataColumn], labels: Sequence[str], source: Source
 ) -> list[str]:
     """Before a split is drawn, ask about a column that looks like the user's own split.
 
@@ -190,7 +190,9 @@ def _comes_in_blocks(cells: Sequence[str], labels: Sequence[str]) -> bool:
     return len(list(groupby(pairs))) == len(set(pairs))
 
 
-def _places_in_class(names: Sequence[str], labels: Column | None, sets: np.ndarray) -> np.ndarray:
+def _places_in_class(
+    names: Sequence[str], labels: DataColumn | None, sets: np.ndarray
+) -> np.ndarray:
     """Number the images of each class and set from 1, in order of name."""
     classes = labels.cells if labels else [posixpath.dirname(name) for name in names]
     places, counts = np.empty(len(names), int), Counter[tuple[str, str]]()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tasks.data.description import Source
-from tasks.data.inventory import MOST_SETS, Column
+from tasks.data.inventory import MOST_SETS, DataColumn
 from tasks.data.labels import as_label
 from tasks.data.listing import IMAGE_ENDING, MAX_TEXT_BYTES, ImageFile, as_text
 from tasks.data.preparation import MAX_ARRAY_BYTES
@@ -66,12 +66,12 @@ class DataTable(NamedTuple):
         """Whether its cells hold image files themselves, as in Hugging Face's downloads."""
         return "file" in self.roles and _is_image(_first(self.frame[self.roles["file"]]))
 
-    def stated_columns(self) -> dict[str, Column]:
+    def stated_columns(self) -> dict[str, DataColumn]:
         """Return its label, split and group columns by role, as far as it has them."""
         roles = {role: heading for role, heading in self.roles.items() if role != "file"}
         return {role: self._column(self.frame[heading]) for role, heading in roles.items()}
 
-    def few_valued(self, headings: Sequence[str]) -> list[Column]:
+    def few_valued(self, headings: Sequence[str]) -> list[DataColumn]:
         """Return those of these columns that have few enough values to be a split."""
         columns = (cells for _, cells in self.frame[list(headings)].items())
         scalars = (cells for cells in columns if not _is_image(_first(cells)))
@@ -84,9 +84,9 @@ class DataTable(NamedTuple):
             f"name it with columns: {{{role}: HEADING}}"
         )
 
-    def _column(self, cells: pd.Series) -> Column:
+    def _column(self, cells: pd.Series) -> DataColumn:
         texts = [" ".join(as_label(cell).split()) for cell in cells]
-        return Column(f"the column {cells.name} of {self.name}", texts, str(cells.name) or " ")
+        return DataColumn(f"the column {cells.name} of {self.name}", texts, str(cells.name) or " ")
 
 
 def read(file: ImageFile, source: Source, expected: Sequence[str] = ()) -> DataTable:
