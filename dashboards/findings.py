@@ -19,7 +19,8 @@ _NOTICEABLE = 0.05  # the least share of the variance that is worth naming
 _IN_A_SENTENCE = {"r": "rank", "s_w": "basis sparseness", "s_h": "code sparseness"}
 _NOUNS = ("algorithm", DISTANCE, "loss", "projection", "solver")
 _TAGS = {BETTER: "Real lead", WORSE: "Beaten", TIE: "Tie", UNTESTED: "Not tested", "": "In part"}
-_VERBS = {BETTER: "beats", TIE: "ties with", WORSE: "loses to", UNTESTED: "differs from"}
+_VERBS = {BETTER: "beats", TIE: "ties with", WORSE: "loses to", UNTESTED: "is ahead of"}
+_BEHIND = "is behind"  # by a gap that is not tested
 _MAX_NUMBERS, _MAX_VALUES = 3, 12  # axes whose values are tested, and values of each
 
 
@@ -166,12 +167,18 @@ def importance(view: LandscapeView) -> list[Statement]:
 
 def sentence(subject: str, rivals: Mapping[str, Lead]) -> Statement:
     """Put a choice's leads over its rivals, which are given by their names, into one sentence."""
-    clauses = {}
-    for outcome, verb in _VERBS.items():
-        if alike := {name: each for name, each in rivals.items() if each.outcome == outcome}:
-            clauses[outcome] = f"{verb} {some(list(alike))} {_by_how_much(list(alike.values()))}"
-    outcome = next(iter(clauses)) if len(clauses) == 1 else ""
-    joined = listed([*clauses.values()]) if len(clauses) > 2 else ", but ".join(clauses.values())
+    groups: dict[str, dict[str, Lead]] = {verb: {} for verb in [*_VERBS.values(), _BEHIND]}
+    for name, each in rivals.items():
+        is_behind = each.outcome == UNTESTED and each.value < 0
+        groups[_BEHIND if is_behind else _VERBS[each.outcome]][name] = each
+    clauses = [
+        f"{verb} {some(list(alike))} {_by_how_much(list(alike.values()))}"
+        for verb, alike in groups.items()
+        if alike
+    ]
+    outcomes = {each.outcome for each in rivals.values()}
+    outcome = outcomes.pop() if len(outcomes) == 1 else ""
+    joined = listed(clauses) if len(clauses) > 2 else ", but ".join(clauses)
     return Statement(_TAGS[outcome], outcome, f"{subject} {joined}.")
 
 

@@ -258,15 +258,20 @@ def _damage_answer(problems: Sequence[Problem], view: LandscapeView) -> Answer:
         found.append(each._replace(text=words))
     winner = _verdict(first).winner
     where = "With clean training images" if first.damage == names.CLEAN else f"Under {first.damage}"
-    words = f"{where}, the winner is {marked(winner)}, with {winner.value:.3f}. Export saves that."
+    words = f"{where}, the winner is {marked(winner)}, with {winner.value:.3f}."
+    words += " That is the model that export saves."
+    found.append(Statement("Winner", "", words))
+    if first is not worst:
+        found += findings.controls(_verdict(first))
     several = len({problem.damage for problem in problems} - {names.CLEAN}) > 1
+    others = "This damage does the most harm. The table has the others." if several else ""
     return replace(
         answer,
         problem=_task(first, first.dataset),
         headline=said,
         numbers=numbers,
-        meaning="This damage does the most harm. The table has the others." if several else "",
-        findings=[*found, Statement("Winner", "", words)],
+        meaning=f"{others} {best.unfair}".strip(),
+        findings=found,
         winner=f"Winner on {first.name}: {marked(winner)}",
         tables=[] if len(problems) > 1 else answer.tables,
     )

@@ -148,6 +148,24 @@ def test_a_study_of_damage_opens_on_the_worst_damage_and_its_repair():
     assert found.winner == f"Winner on faces: {results.winner().method}"
 
 
+def test_a_clustering_of_one_seed_gives_the_direction_of_a_lead_but_no_test():
+    def nmi(row, *_):
+        own = {"squared": 0.4, "l1": 0.7}[row["loss"]] * (row["algorithm"] == "nmf")
+        return (
+            own
+            if row["train_occlusion"] == "occluded"
+            else {"nmf": 0.8, "pca": 0.9}[row["algorithm"]]
+        )
+
+    axes = {"r": 4, "train_occlusion": ["clean", "occluded"]}
+    rows = make.grid(algorithm="nmf", loss=["squared", "l1"], **axes)
+    rows += make.grid(algorithm="pca", loss="squared", **axes)
+    repair, winner, control = said(make.study(rows, nmi, has_images=False, **make.CLUSTERING))
+    assert repair == "The loss l1 is ahead of squared by 0.300 (not tested)."
+    assert winner.startswith("With clean training images, the winner is nmf r=4")
+    assert control == "The control pca r=4 is ahead of the winner, with 0.900."
+
+
 def test_a_loss_that_repairs_nothing_is_not_said_to():
     def rate(row, condition, distance):
         return 0.9 if row["train_occlusion"] == "clean" else 0.5 + 0.002 * (row["loss"] == "l1")
