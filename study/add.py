@@ -55,7 +55,8 @@ def main(
     holds such folders. Where folders are nested, those that are named like the model's own classes
     count; if none are, say which with --depth.
     """
-    from tasks.models.model import Model, check_target
+    from tasks.models.model import Model
+    from tasks.models.model_file import check_target
 
     if label is not None and depth is not None:
         raise InputError("--label gives the class, so leave --depth out")
