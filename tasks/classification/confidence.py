@@ -2,9 +2,10 @@
 
 An image must pass two tests. The *impostor test* asks whether it belongs to a known class. The
 *picture test* asks whether it is this kind of picture at all, and not a blank, noise or scenery.
-Each test is a weighted sum of the `evidence`: how far the best class leads the others, and how much
-the picture's edges are like a training image's. The lead alone would not do, as a blank may be far
-nearer to one class than to the rest. Nor would the least cost, as occlusion raises all the costs.
+Each test is a weighted sum of the `evidence`. The first goes mainly by how far the best class leads
+the others. The least cost would not do, as occlusion raises all the costs. The second goes by how
+much the picture's edges are like a training image's, as a blank may be far nearer to one class than
+to the rest.
 
 `calibrate` fits the tests on held-out training images, clean and occluded. Whole classes are held
 out as impostors, and noise images stand for the other kinds of picture.
@@ -48,8 +49,10 @@ _EXTRA_WHITE = 0.5  # Powers are drawn from this far below 0, so that a seventh 
 _LENIENCY = 1.4
 # A method is weak if its leads alone would then refuse more of the known images than this.
 _WEAK_ABOVE = 0.16
-_MOST_REFUSED = 0.04  # No test may refuse a greater share of the clean known images,
-_MOST_REFUSED_IF_STRONG = 0.11  # but for a strong method's impostor test, which is worth more.
+_MOST_REFUSED = 0.035  # The test may refuse at most this share of the clean known images.
+_MOST_REFUSED_IF_STRONG = 0.11  # A strong method stops many impostors for each that it refuses.
+
+_MOST_UNLIKE = 0.06  # The picture test may refuse this share. With less, scenery passes for digits.
 # A picture must beat the noise images' mean score by so many of their standard deviations.
 _BEATS = 2.75
 _BEATS_FROM_ONE = 2.4  # With one image a class, other views of that class look less like it.
@@ -214,7 +217,7 @@ def _fit(probes: _Probes, noise: np.ndarray) -> Calibration:
     known = probes.evidence[probes.known]
     weights, cut, strong = _impostor_test(probes, noise)
 
-    picture_weights = _weights(np.concatenate(known), noise, [_LIKENESS, _MARGIN, _LEAD])
+    picture_weights = _weights(np.concatenate(known), noise, [_LIKENESS])
     chance = np.mean(noise @ picture_weights)
     picture_cut = chance + _STEEPNESS * (_BEATS_FROM_ONE if probes.mostly_mirrored else _BEATS)
     if strong:  # Try to accept every known image that the impostor test accepts.
@@ -222,7 +225,7 @@ def _fit(probes: _Probes, noise: np.ndarray) -> Calibration:
         picture_cut = max(lowest, chance + _STEEPNESS * _BEATS_IF_STRONG)
     held_out = probes.evidence[probes.known & ~probes.mirrored, 0]
     if len(held_out):
-        picture_cut = min(picture_cut, np.quantile(held_out @ picture_weights, _MOST_REFUSED))
+        picture_cut = min(picture_cut, np.quantile(held_out @ picture_weights, _MOST_UNLIKE))
 
     tests = Calibration([weights.tolist(), picture_weights.tolist()], [cut, float(picture_cut)])
     passed = tests.confidence(probes.evidence[~probes.known, 0]) >= THRESHOLD

@@ -84,7 +84,7 @@ def _beyond(old: np.ndarray, new: np.ndarray, momentum: float) -> np.ndarray:
 
 def uniform_start(shape: tuple[int, ...], r: int, rng: np.random.Generator) -> Factors:
     """Return Wt and H for a V of this shape, with entries drawn uniformly from 0 to 1."""
-    return tuple(np.float32(rng.random((r, side))) + TINY for side in shape)
+    return tuple(rng.random((r, side)).astype(np.float32) + TINY for side in shape)
 
 
 def unit_sums(Wt: np.ndarray) -> np.ndarray:
