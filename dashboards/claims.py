@@ -59,10 +59,12 @@ CLAIMS: list[Claim] = []  # in the paper's order
 
 
 def _claim(says: str, *datasets: str) -> Callable[[Checks], None]:
+    """Add a function's checks to `CLAIMS`, with the paper's words and the datasets concerned."""
     return lambda checks: CLAIMS.append(Claim(says, datasets or DATASETS, checks))
 
 
 def _gap(what: str, where: Where, axis: str, a: object, b: object, **bounds: float) -> Check:
+    """Return a check of the rate with the value `a` of an axis, minus the rate with `b`."""
     first, second = (value if isinstance(value, str) else f"{axis}={value}" for value in (a, b))
     return Check(f"{first} minus {second} ({what})", {**where, axis: a}, {axis: b}, **bounds)
 
@@ -232,6 +234,7 @@ def _matching(points: Points, where: Where) -> list[Point]:
 
 
 def _terms(points: Points, check: Check) -> Terms:
+    """Return, for each seed, the pairs of rates whose differences a check averages."""
     found = _matching(points, check.where)
     if check.against is None and found:
         best = max(found, key=lambda point: np.mean([r.value for r in points[point].values()]))
@@ -245,6 +248,7 @@ def _terms(points: Points, check: Check) -> Terms:
 
 
 def _estimate(terms: Terms) -> Estimate | None:
+    """Return the mean, with an interval over seeds if there are enough, and else over images."""
     if not terms:
         return None
     if len(terms) >= ENOUGH_SEEDS:

@@ -16,7 +16,7 @@ from dashboards.curves import BANDS, curve
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Look, Looks, Plot, Series
 from dashboards.page import Section
-from dashboards.problems import DAMAGE, Problem, notes, occlusion, title
+from dashboards.problems import Problem, notes, occlusion, title
 from dashboards.record import samples
 from dashboards.tables import Table
 from study.results.results import Results
@@ -27,7 +27,6 @@ from tasks.conditions.conditions import Occlusion
 PROTOCOLS = {"orl": ((58, 46), 222), "usps": ((16, 16), 2000), "cbcl": ((19, 19), 1620)}
 """Each database's height and width in the paper, and its number of training images."""
 
-_PLAIN = {DAMAGE: names.CLEAN}
 _MAX_VARIANTS = 4
 _VARIED = ("algorithm", "r", "s_w", "s_h")
 _AXES = np.kron(np.eye(3), [0, 1, 0])  # a line that runs out and back along each of three axes
@@ -52,19 +51,28 @@ _INTERVALS = (
 def variants(results: Results) -> dict[str, list[Record]]:
     """Return the trials of figures 5 to 10, by what the paper doesn't vary, such as the solver."""
     found: dict[str, list[Record]] = {}
-    for record in (r for r in results.records.values() if r.stage == names.GRID and not r.cause):
-        axes, facts = results.settings[record.id], results.datasets[name := record.axes["dataset"]]
-        algorithm, s_w, s_h = axes["algorithm"], axes.get("s_w"), axes.get("s_h")
-        first = (algorithm, s_w) == ("nmfsc", 0.5) and s_h in LEVELS
-        second = algorithm in ALGORITHMS and s_w in LEVELS and s_h is None
-        usual = all(axes.get(a, v) == v for a, v in names.USUAL.items() if a != "solver")
-        theirs = (tuple(facts.shape), facts.train) == PROTOCOLS.get(name) and facts.test
-        whole = axes.keys().isdisjoint({"classes", "labelled"})
-        if (first or second) and usual and theirs and whole:
+    for record in results.records.values():
+        if record.stage == names.GRID and not record.cause and _repeats_the_paper(results, record):
+            axes = results.settings[record.id]
             others = {axis: value for axis, value in axes.items() if axis not in _VARIED}
             found.setdefault(names.describe(others), []).append(record)
-    # What all the trials share tells no variant from another.
-    return {(name or "default") * (len(found) > 1): own for name, own in found.items()}
+    if len(found) == 1:  # A lone variant needs no name.
+        return {"": found.popitem()[1]}
+    return {name or "default": records for name, records in found.items()}
+
+
+def _repeats_the_paper(results: Results, record: Record) -> bool:
+    """Return whether a trial has the data and the setting of a point of figures 5 to 10."""
+    axes, dataset = results.settings[record.id], record.axes["dataset"]
+    algorithm, s_w, s_h = axes["algorithm"], axes.get("s_w"), axes.get("s_h")
+    in_5_to_7 = (algorithm, s_w) == ("nmfsc", 0.5) and s_h in LEVELS
+    in_8_to_10 = algorithm in ALGORITHMS and s_w in LEVELS and s_h is None
+    usual = {axis: value for axis, value in names.USUAL.items() if axis != "solver"}
+    is_plain = all(axes.get(axis, value) == value for axis, value in usual.items())
+    is_whole = axes.keys().isdisjoint({"classes", "labelled"})
+    facts = results.datasets[dataset]
+    same_data = bool(facts.test) and (tuple(facts.shape), facts.train) == PROTOCOLS.get(dataset)
+    return (in_5_to_7 or in_8_to_10) and is_plain and is_whole and same_data
 
 
 def _occluded(results: Results) -> str | None:
@@ -77,26 +85,25 @@ def _occluded(results: Results) -> str | None:
     return None
 
 
-def _points(problems: Sequence[Problem], records: list[Record]) -> dict[str, claims.Points]:
+def _points(results: Results, records: list[Record]) -> dict[str, claims.Points]:
     """Return the rates of one variant's trials, by dataset, on the paper's own conditions."""
-    conditions = {"clean": names.CLEAN, "occluded": _occluded(problems[0].results) or ""}
-    by_name = {problem.dataset: problem for problem in problems if problem.axes == _PLAIN}
+    conditions = {"clean": names.CLEAN, "occluded": _occluded(results) or ""}
     found: dict[str, claims.Points] = {}
     for record, (role, condition) in product(records, conditions.items()):
-        axes, problem = record.axes, by_name[record.axes["dataset"]]
-        for distance in problem.results.distances:
+        axes = record.axes
+        for distance in results.distances:
             name = names.Metric(names.TEST, names.RATE, condition, distance).name
             if name in record.metrics:
                 setting = axes["algorithm"], axes["s_w"], axes.get("s_h"), axes["r"]
-                correct = partial(_correct, problem, record, condition, distance)
-                own = found.setdefault(problem.dataset, {})
+                correct = partial(_correct, results, record, condition, distance)
+                own = found.setdefault(axes["dataset"], {})
                 by_seed = own.setdefault(Point(*setting, role, distance), {})
                 by_seed[axes["seed"]] = Rate(record.metrics[name], correct)
     return found
 
 
-def _correct(problem: Problem, record: Record, condition: str, distance: str) -> np.ndarray:
-    return problem.results.judge.evidence.answers(record, condition, distance).right
+def _correct(results: Results, record: Record, condition: str, distance: str) -> np.ndarray:
+    return results.judge.evidence.answers(record, condition, distance).right
 
 
 def verdicts(problems: Sequence[Problem]) -> Section:
@@ -114,7 +121,7 @@ def verdicts(problems: Sequence[Problem]) -> Section:
         )
     summary, details = [], []
     for variant, records in found:
-        checked = claims.check_claims(_points(problems, records))
+        checked = claims.check_claims(_points(results, records))
         for place, (claim, findings) in enumerate(checked, 1):
             head = {"claim": place} | ({"variant": variant} if variant else {})
             said = {"the paper says": claim.says}
@@ -163,7 +170,7 @@ def figures(problems: Sequence[Problem], looks: Looks) -> tuple[Section, set[str
     if not (occluded := _occluded(results)):
         return section, set()
     found = section.first(variants(results).items(), _MAX_VARIANTS // 2, "variants", itemgetter(0))
-    points = {variant: _points(problems, records) for variant, records in found}
+    points = {variant: _points(results, records) for variant, records in found}
     by_s_h = [("nmfsc", 0.5, s_h, role) for s_h in LEVELS for role in ("clean", "occluded")]
     by_s_w = [(name, s_w, None, "occluded") for s_w in LEVELS for name in ALGORITHMS]
     for number, variant in product(range(5, 11), points):
