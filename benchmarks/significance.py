@@ -139,7 +139,10 @@ def crossfit(data: Path | None, repeats: int) -> dict[str, Any]:
             launch = replace(small.launch, grid=list(records), planned=len(records))
             seconds = [_seconds(Results(small.store, launch, records)) for _ in range(repeats)]
             medians = np.median(seconds, axis=0).tolist()
-            found[len(records)] = {"verdict (s)": medians[0], "then the table (s)": medians[1]}
+            found[f"{len(records)} trials"] = {
+                "verdict (s)": medians[0],
+                "then the table (s)": medians[1],
+            }
     return found
 
 
