@@ -81,8 +81,11 @@ WITHOUT = {
     "the bound's dip where an image is flat": (_set(templates, "_FLAT_BOUND", 1), _PATCHES),
     "the bound's ceiling": (_set(templates, "_HIGHEST_BOUND", np.inf), _PATCHES),
     "grey levels": (_set(features, "_GREY_GAIN", 0), _PATCHES),
-    "grey levels in the shortlist": (_set(templates, "_GREY_WEIGHT", 0), _PATCHES),
-    "the bound on grey levels": (_set_in_kernel("_GREY_BOUND", np.inf), _PATCHES),
+    "grey levels in the shortlist": (
+        _set(templates, "_GREY_WEIGHT", 0),
+        [*_PATCHES, "ORL moved and covered"],
+    ),
+    "the bound on grey levels": (_set_in_kernel("_GREY_BOUND", np.inf), ["Yale tiny"]),
     "the cost of moving a patch": (_set_in_kernel("_SHIFT_COST", 0), _PATCHES),
     "a floor for faint edges": (_set(features, "_FAINT_EDGE", 1e-6), _PATCHES),
     "smoothing": (_set(features, "_noise_variance", lambda images: 0), ["ORL speckled training"]),
@@ -173,6 +176,7 @@ def _yale_cases(data_dir: Path) -> dict[str, _Case]:
     grain = rng.normal(0, 0.4, images[five].shape)
     dark = np.rint(0.15 * 255 * images[five] + grain).clip(0) / 255
     small, small_five = (resize(images[chosen], (48, 42)) for chosen in (rows[::2], five))
+    tiny, tiny_four = (resize(images[chosen], (12, 11)) for chosen in (rows, four))
     return {
         "Yale dark": _Case(whole, dark, labels[five]),
         "Yale covered": case(whole, three, covered(0.9)),
@@ -182,6 +186,7 @@ def _yale_cases(data_dir: Path) -> dict[str, _Case]:
         "Yale small and moved": _Case(
             (small, labels[rows[::2]]), shown(small_five, MOVED, 100), labels[five]
         ),
+        "Yale tiny": _Case((tiny, labels[rows]), tiny_four, labels[four]),
         "Yale moved training": case(gallery(rows[::2], HALF_AS_FAR), five),
         "Yale one image": case(gallery(frontal), five),
         "Yale one moved image": case(gallery(frontal, HALF_AS_FAR), four),

@@ -13,7 +13,6 @@ TEMPLATE_IMAGES = 24
 """The most images that make up a template. More would hardly change their mean."""
 
 _TEMPLATES = 48  # Further classes share these, so that a search's time does not grow with them.
-_STARTS = 32  # The poses of the grid that Newton's method improves.
 _EXAMPLES = 1024  # The most single training images that are kept, which bounds time and memory.
 # A search finds some agreement in any image. So a pose must beat the image as it was given by this
 # factor, and by so much more, which is about the deviation of a chance agreement.
@@ -80,7 +79,8 @@ class Registration:
         if self._declines:
             return unmoved(0), np.empty(0)
         grey = self._search.grey(image[None])[0]
-        poses = self._search.on_grid(grey, self._spectra, _STARTS)
+        # A larger image has a denser grid, and so more false peaks above the true one.
+        poses = self._search.on_grid(grey, self._spectra, round(self._search.levels[0].side))
         for level, templates in zip(self._search.levels, self._templates, strict=True):
             poses, agreements = level.refine(grey, poses, templates)
         as_given = (level.describe(grey, unmoved(1)) @ templates.T).max()

@@ -22,7 +22,7 @@ from tasks.images.samples import spread
 # A class that leads by this cost is accepted with no search for a pose, which would take several
 # times as long. It must lead by more where the training images themselves come in varied poses.
 _LEAD = 0.03
-_LEAD_IN_VARIED_POSES = 0.1
+_LEAD_IN_VARIED_POSES = 0.08
 _FEW_CLASSES = 6  # Among fewer, chance leaves wider leads, in inverse proportion to their number.
 _SAVING = 0.03  # What a pose must take off the cost. Even a wrong one smooths the image a little.
 # A search finds some fine detail in any image. So where that decides, a pose must gain so much
@@ -78,14 +78,16 @@ def trust_map(test: Batch, train: Batch) -> np.ndarray:
     speckle, detail = train.once(Speckle), train.once(Detail.learn)
     speckled, maps = speckle.is_speckled(test.images), []
     for row, found in enumerate(test.once(match_classes, train)):
-        image, best = warp(test.images[row], found.pose, speckled[row]), int(found.costs.argmin())
+        # Interpolation would smear specks into their neighbours.
+        image = warp(test.images[row], found.pose, nearest=speckled[row])
+        best = int(found.costs.argmin())
         if speckled[row]:
             trust = speckle.inliers(image, train, [best]).reshape(image.shape)
         else:
             trust = train.once(Templates).trust(image, found.templates[best], found.offsets[best])
             if detail is not None:
                 trust = np.maximum(trust, detail.trust(image, best))
-        maps.append(warp(trust, inverse(found.pose), speckled[row]))
+        maps.append(warp(trust, inverse(found.pose), nearest=speckled[row]))
     return np.clip(maps, 0, 1)
 
 

@@ -37,7 +37,7 @@ _TEMPERATURE = 0.02  # Templates within about this cost of the best add to their
 _MOSAIC = 4
 _MOSAIC_SHARE = 1 / 3
 _REGION = 4  # The side of the regions by which poses are compared, in pixels.
-_IMAGES_AT_A_TIME = 8  # The patches of so many stay in the processor's cache.
+_PIXELS_AT_A_TIME = 4096  # The costs of so many patches stay in the processor's cache.
 
 
 class Match(NamedTuple):
@@ -93,7 +93,7 @@ class Templates:
         shortlist, best = self._shortlist(similarity, _SHORTLIST)
         class_costs = np.empty(best.shape)
         costs = np.empty(shortlist.shape)
-        for rows in blocks(len(images), _IMAGES_AT_A_TIME):
+        for rows in blocks(len(images), 1 + _PIXELS_AT_A_TIME // features[0, 0].size):
             patches = self._patch_costs(features[rows], shortlist[rows], offsets[rows])
             costs[rows] = patches.mean(axis=2)
             class_costs[rows] = self._class_costs(patches, costs[rows], shortlist[rows])
