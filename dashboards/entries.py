@@ -10,15 +10,6 @@ from study.results.results import Results
 from tasks import names
 from tasks.methods import catalogue
 
-_MEASURES = {
-    "balanced": "balanced accuracy",
-    "macro_f1": "macro F1",
-    "cluster_accuracy": "clustering accuracy",
-    "nmi": "NMI",
-    "nmi_max": "NMI (max)",
-    names.HOLDOUT: "held-out error",
-}
-
 
 class Entry(NamedTuple):
     """A cell of a study's comparison, with the titles under which the table shows it.
@@ -43,7 +34,7 @@ class Entry(NamedTuple):
     def measure(self) -> str:
         """The name of its measure as a paper would print it, or as the user has named it."""
         name = self.cell.ranked.measure
-        return self.results.launch.compare.names.get(name) or _MEASURES.get(name, title(name))
+        return self.results.launch.compare.names.get(name, title(name))
 
 
 def comparisons_of(results: Results) -> list[Comparison]:
@@ -125,6 +116,7 @@ def _label(row: Row, study: str) -> str:
         "control": row.first.control,
         "no factorization": not row.first.reads_fit,
         "sees labels": any(setting.supervised for setting in row.settings),
+        "lacks some seeds": any(ranked.missing_seeds for ranked in row.ranked.values()),
         **{f"{step} had no effect": True for step in declined},
     }
     said = [remark for remark, applies in remarks.items() if applies]

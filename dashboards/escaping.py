@@ -17,11 +17,17 @@ _LATEX = {
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}",
     "–": r"\textendash{}", "—": r"\textemdash{}", "…": r"\ldots{}", "’": "'",
     "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≤": r"$\leq$", "≥": r"$\geq$", "‖": r"$\|$",
-    "σ": r"$\sigma$", "χ": r"$\chi$", "²": "$^2$",
+    "²": "$^2$", "₁": "$_1$", "₂": "$_2$", "ℓ": r"$\ell$",
     "↑": r"$\uparrow$", "↓": r"$\downarrow$", "†": r"$\dagger$",
     "ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}",
     "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}",
 }  # fmt: skip
+# Methods are often named with Greek letters. LaTeX has no command for those that look Latin.
+_GREEK = {
+    char: "$\\" + unicodedata.name(char).split()[-1].replace("LAMDA", "LAMBDA").lower() + "$"
+    for char in "αβγδεζηθικλμνξπρστυφχψω"
+}
+_GREEK |= {char: _GREEK[char.lower()].title() for char in "ΓΔΘΛΞΠΣΥΦΨΩ"}
 _ACCENTS = dict(
     zip(
         "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
@@ -81,6 +87,8 @@ def _printed_width(char: str) -> float:
 def _latex_character(char: str) -> str:
     if char in _LATEX or char.isascii():
         return _LATEX.get(char, char)
+    if char in _GREEK:
+        return _GREEK[char]
     letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"

@@ -14,24 +14,27 @@ from study.results.statistics import holm
 from study.results.verdict import BETTER, TIE, UNTESTED, WORSE, Lead, Verdict, lead, p_words
 from tasks import names
 
+EXPORTED = "The command nmf-study export saves it as a model."
+
 _SEARCH = "search"  # what `Lead.differs` says of a search and a grid
 _NOTICEABLE = 0.05  # the least share of the variance that is worth naming
 _IN_A_SENTENCE = {"r": "rank", "s_w": "basis sparseness", "s_h": "code sparseness"}
 _NOUNS = ("algorithm", DISTANCE, "loss", "projection", "solver")
-_TAGS = {BETTER: "Real lead", WORSE: "Beaten", TIE: "Tie", UNTESTED: "Not tested", "": "In part"}
+_TAGS = {BETTER: "Real lead", WORSE: "Beaten", TIE: "Tie", UNTESTED: "Not tested", "": "Mixed"}
 _VERBS = {BETTER: "beats", TIE: "ties with", WORSE: "loses to", UNTESTED: "is ahead of"}
 _BEHIND = "is behind"  # by a gap that is not tested
 _MAX_NUMBERS, _MAX_VALUES = 3, 12  # axes whose values are tested, and values of each
 
 
 def choices(problem: Problem, best: Ranked) -> list[WinningValue]:
-    """Return the values that won, but for those that go without saying."""
+    """Return the values that won, but for the usual ones that no search chose."""
     axes = rounded(best.chosen, best.searched)
     if best.distance not in (names.CLUSTERS, names.FIT):
         axes[DISTANCE] = best.distance
     found = []
     for axis, value in axes.items():
-        if axis not in names.PROBLEM_AXES and value != names.usual(axis, axes.get("algorithm")):
+        is_usual = value == names.usual(axis, axes.get("algorithm")) and axis not in best.searched
+        if axis not in names.PROBLEM_AXES and not is_usual:
             meaning = glossary.meaning(problem.results, axis, value)
             own = (rounded(record.axes, best.searched).get(axis) for record in best.records)
             by_seed = [glossary.value(each) for each in in_order(own)]
@@ -78,14 +81,25 @@ def leads(problem: Problem, verdict: Verdict) -> list[Statement]:
         rivals = {value: each for value, each in rivals.items() if not _has_declined(each, axis)}
         if rivals and axis not in answered:
             ours = _value(next(iter(rivals.values())).first, axis)
-            noun = _IN_A_SENTENCE.get(axis) or (axis if axis in _NOUNS else None)
-            found.append(sentence(f"The {noun} {ours}" if noun else f"{axis}={ours}", rivals))
+            named = {_in_words(axis, value, first=False): each for value, each in rivals.items()}
+            found.append(sentence(_in_words(axis, ours, first=True), named))
     # A method that beats each single change may still tie with one that changes two things.
     if not answered and all(finding.outcome == BETTER for finding in found):
         for each in verdict.rivals[:1]:
             if not any(each in rivals.values() for rivals in by_axis.values()):
                 found.append(sentence("It", {f"the runner-up, {marked(each.second)}": each}))
     return found
+
+
+def _in_words(axis: str, value: str, *, first: bool) -> str:
+    """Name an axis's value, as the `first` words of a sentence or as a rival later in it."""
+    if value == glossary.value(None):
+        return f"{'Leaving' if first else 'leaving'} {axis} unset"
+    if noun := _IN_A_SENTENCE.get(axis):
+        return f"{noun.capitalize() if first else noun.split()[-1]} {value}"
+    if axis in _NOUNS:
+        return f"The {axis} {value}" if first else value
+    return f"{axis}={value}"
 
 
 def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
@@ -115,7 +129,7 @@ def declined(problem: Problem) -> Iterator[Statement]:
     """Say which methods asked for a step that then did nothing."""
     for step, words in names.DECLINED.items():
         if rows := [row.family for row in problem.rows() if step in row.declined]:
-            yield Statement("Declined", WORSE, f"{words} This applies to {some(rows)}.")
+            yield Statement("No effect", WORSE, f"{words} This applies to {some(rows)}.")
 
 
 def overall_winner(verdict: Verdict) -> Iterator[Statement]:
@@ -124,7 +138,7 @@ def overall_winner(verdict: Verdict) -> Iterator[Statement]:
     if verdict.factorization not in (None, winner):
         said = (
             f"The winner overall is {marked(winner)}, with {winner.value:.3f}. It uses no "
-            "factorization, and it is the model that export saves."
+            f"factorization. {EXPORTED}"
         )
         yield Statement("Winner", WORSE, said)
 
@@ -151,17 +165,22 @@ def importance(view: LandscapeView) -> list[Statement]:
     if len(shares) < 2 or not any(shares.values()):
         return []
     (first, most), *others = ((glossary.axis(axis), share) for axis, share in shares.items())
-    said = f"Of what was varied, {first} matters most, with {most:.0%} of the variation."
+    values = [point.mean for point in view.whole.points]
+    said = (
+        f"The {view.measure} runs from {min(values):.3f} to {max(values):.3f} over the settings "
+        f"tried. The choice of {first} matters most, and explains {most:.0%} of that variation."
+    )
     if more := [
         f"{axis} ({share:.0%})" for axis, share in others if round(share, 2) >= _NOTICEABLE
     ]:
         said += f" Next {'comes' if len(more) == 1 else 'come'} {some(more)}."
     if idle := [axis for axis, share in others if round(share, 2) < _NOTICEABLE]:
-        said += f" Under {_NOTICEABLE:.0%} is due to {'each of ' if idle[1:] else ''}{some(idle)}."
+        said += f" Under {_NOTICEABLE:.0%} comes from {'each of ' * (len(idle) > 1)}{some(idle)}."
     own = view.whole.within("algorithm").importance() if "algorithm" in shares else {}
     if len(own) > 1 and any(own.values()):
         algorithm, (axis, share) = view.whole.best["algorithm"], next(iter(own.items()))
-        said += f" For {algorithm} alone, {glossary.axis(axis)} has {share:.0%}."
+        if glossary.axis(axis) != first:
+            said += f" Within {algorithm}, {glossary.axis(axis)} matters most ({share:.0%})."
     return [Statement("Parameters", "", said)]
 
 
@@ -185,6 +204,8 @@ def sentence(subject: str, rivals: Mapping[str, Lead]) -> Statement:
 def _by_how_much(alike: Sequence[Lead]) -> str:
     """Sum up some leads that have the same outcome, by the least convincing of them."""
     outcome, gaps = alike[0].outcome, [abs(each.value) for each in alike]
+    if outcome == TIE and not round(max(gaps), 3):
+        return "(the difference is under 0.001)"
     if outcome == TIE:
         return f"({'gaps of up to' if gaps[1:] else 'a gap of'} {max(gaps):.3f} may be chance)"
     test = "not tested" if outcome == UNTESTED else p_words(max(each.p for each in alike))

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+from study.results.ranked import title
 from study.results.results import Results
 from tasks import names
 
 _AXES = {
     "r": ("rank r", "How many basis images each picture is rebuilt from."),
-    "s_w": ("sparseness s_w", "How sparse each basis image is, from 0 (flat) to 1 (one pixel)."),
-    "s_h": ("sparseness s_h", "How sparse each row of H is, from 0 (flat) to 1 (one image)."),
+    "s_w": (
+        "basis sparseness s_w",
+        "How sparse each basis image is, from 0 (flat) to 1 (one pixel).",
+    ),
+    "s_h": ("code sparseness s_h", "How sparse each row of H is, from 0 (flat) to 1 (one image)."),
     "algorithm": ("algorithm", "The way in which W and H are found."),
     "solver": ("solver", "The numerical method that an algorithm uses to reach its objective."),
     "loss": ("loss", "How the fit counts the difference between V and WH."),
@@ -140,8 +144,10 @@ def _terms(results: Results) -> Iterator[tuple[str, str]]:
                 if given != names.usual(name, record.axes["algorithm"]):
                     varied.add(name)
     for measure in results.measures:
-        title = "recognition rate" if measure == names.RATE else measure
-        yield title, _MEASURES.get(measure, "A measure of the labels given. More is better.")
+        yield (
+            title(measure),
+            _MEASURES.get(measure, "A measure of the labels given. More is better."),
+        )
     for name, values in taken.items():
         if name not in varied:
             continue

@@ -167,9 +167,10 @@ def rerun(results: Results) -> Section:
     table["cause"] = table["cause"].map(shareable, na_action="ignore")
     section.files[manifest.TABLE] = csv(table)
     if launch.config:
+        key = "dataset.NAME.path" if len(results.datasets) > 1 else "dataset.path"
         section.text = (
             "The study's folder has the whole config.yaml, with its plugins and pictures. "
-            "Add dataset.path=YOUR_COPY to the command if your data lies elsewhere."
+            f"Add {key}=YOUR_COPY to the command if your data lies elsewhere."
         )
         section.code = {"Command": "nmf-study launch config.yaml", "config.yaml": launch.config}
         section.files["config.yaml"] = launch.config.encode()

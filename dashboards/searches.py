@@ -30,7 +30,7 @@ def searches(problems: Sequence[Problem]) -> Section:
             row["chosen"] = chosen
             row["found at trial"] = None if record.number is None else record.number + 1
             row["in the search" if of_fit else "validation"] = record.metrics[objective.name]
-            row["fitted afresh" if of_fit else "test"] = record.metrics.get(tested.name)
+            row["fitted again" if of_fit else "test"] = record.metrics.get(tested.name)
             if not of_fit:
                 row["its points differ"] = "no" if record.cell in results.judge.undecided else "yes"
             rows.append(row)

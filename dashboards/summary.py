@@ -13,7 +13,7 @@ from dashboards.landscape import LandscapeView
 from dashboards.page import EXPLANATION, Answer, BigNumber, Section, Statement
 from dashboards.problems import DAMAGE, Problem, best_of_each, notes, occlusion, title
 from dashboards.tables import Table
-from dashboards.wording import marked, outcome, seconds
+from dashboards.wording import brief, marked, outcome, seconds
 from study.results.ranked import Ranked
 from study.results.verdict import BETTER, TIE, UNTESTED, Lead, Verdict, describe_test, lead
 from tasks import names
@@ -69,8 +69,9 @@ def _answer(view: LandscapeView) -> Answer:
         about.append(f"guessing gives {chance:.3f}")
     meaning = replace(best, remarks=()).explain()  # Its remarks on controls are findings.
     leads = findings.leads(problem, verdict)
-    if len(best.values) == 1 and any(each.outcome in (TIE, UNTESTED) for each in leads):
-        meaning += " With one seed, a lead may be a lucky start. More seeds can settle ties."
+    is_open = any(each.outcome in (TIE, UNTESTED) for each in leads)
+    if len(best.values) == 1 and best.fair and is_open:
+        meaning += " With more seeds, the study could tell smaller leads from chance."
     return Answer(
         problem=_task(problem, problem.name),
         headline=findings.headline(best, won, view.shares),
@@ -106,8 +107,8 @@ def _caveats(problem: Problem, best: Ranked) -> list[str]:
         caveats.append("The images are not on this machine, so their summary can't be shown.")
     if best.searched and any(r.cell in problem.results.judge.undecided for r in best.records):
         caveats.append(
-            "The points of its search did not differ significantly on the validation images, so "
-            "other values in the range would do about as well."
+            "The values that its search tried did not differ significantly on the validation "
+            "images, so others in the range would do about as well."
         )
     return caveats
 
@@ -130,15 +131,20 @@ def _beside(problem: Problem, best: Ranked) -> list[Table]:
     measure = "rate" if best.measure == names.RATE else best.measure
     rows = []
     for row in [best, *others[:_MAX_BESIDE]]:
-        cells: dict[str, Any] = {"method": marked(row), EXPLANATION: _role(problem, row, best)}
+        cells: dict[str, Any] = {
+            "method": brief(problem, row),
+            EXPLANATION: _role(problem, row, best),
+        }
         cells |= {measure: row.value, "seconds": seconds(problem, row)}
         if row is not best:
-            cells |= _compared("compared with the first", lead(best, row))
+            cells |= _compared("compared with the first row", lead(best, row))
         rows.append(cells)
-    caption = "Seconds are for one fit and its scoring. " + describe_test(best.measure)
+    caption = "Seconds are the time to fit once and to label the test images. " + describe_test(
+        best.measure
+    )
     if len(others) > _MAX_BESIDE:
         caption += " The table of methods has the rest."
-    name, heading = f"summary-{problem.stem}", "Beside the baselines"
+    name, heading = f"summary-{problem.stem}", "Compared with the baselines"
     return [Table(name, heading, caption, pd.DataFrame(rows), problem.notes, hidden=_CSV_ONLY)]
 
 
@@ -177,23 +183,26 @@ def _overview(problems: Sequence[Problem], name: str) -> Table:
             row["training images" if axis == DAMAGE else axis] = str(place.get(axis))
         if repaired:
             row["without repair"] = (_unrepaired(problem) or best).value
-        row |= {"best factorization" if best.factorizes else "best method": marked(best)}
+        row |= {"best factorization" if best.factorizes else "best method": brief(problem, best)}
         row[measure] = best.value
         # A fit that is told the hidden pixels is a ceiling, and no rival.
         baselines = [each for each in verdict.baselines if each.second.axes.get("loss") != "masked"]
         for each in baselines[:1]:
-            row |= {"best baseline": marked(each.second), f"its {measure}": each.second.value}
+            row |= {
+                "best baseline": brief(problem, each.second),
+                f"its {measure}": each.second.value,
+            }
             row |= _compared("the baseline is", each)
         rows.append(row)
     caption = "A baseline is a control, or a method that uses no factorization."
     if repaired:
-        caption += " Without repair means with the squared loss, and the same distance."
+        caption += " The column 'without repair' has the squared loss, and the same distance."
     if problems[0].focus != names.TRAIN:
-        caption += f" Tested on {' or '.join(dict.fromkeys(p.focus for p in problems))}."
+        caption += f" The test images are: {', '.join(dict.fromkeys(p.focus for p in problems))}."
     hidden = [*_CSV_ONLY, *({"dataset"} - set(varied))]
     heading = "The best on each dataset" if "dataset" in varied else "The best in each case"
     steps = dict.fromkeys(step for problem in problems for step in _best(problem).declined)
-    remarks = [f"{step} declined: {names.DECLINED[step]}" for step in steps]
+    remarks = [names.DECLINED[step] for step in steps]
     table = Table(name, heading, caption, pd.DataFrame(rows), notes(problems))
     return replace(table, hidden=hidden, remarks=remarks)
 
@@ -259,12 +268,11 @@ def _damage_answer(problems: Sequence[Problem], view: LandscapeView) -> Answer:
     winner = _verdict(first).winner
     where = "With clean training images" if first.damage == names.CLEAN else f"Under {first.damage}"
     words = f"{where}, the winner is {marked(winner)}, with {winner.value:.3f}."
-    words += " That is the model that export saves."
-    found.append(Statement("Winner", "", words))
+    found.append(Statement("Winner", "", f"{words} {findings.EXPORTED}"))
     if first is not worst:
         found += findings.controls(_verdict(first))
     several = len({problem.damage for problem in problems} - {names.CLEAN}) > 1
-    others = "This damage does the most harm. The table has the others." if several else ""
+    others = "This damage does the most harm. The table has the other kinds." if several else ""
     return replace(
         answer,
         problem=_task(first, first.dataset),

@@ -1,6 +1,6 @@
 """How the report and the terminal name a method, and say how it compares with another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -29,18 +29,32 @@ def rounded(axes: Mapping[str, Any], searched: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def chosen(setting: Setting) -> str:
+def chosen(setting: Setting, without: Collection[str] = ()) -> str:
     """Name a method by the values that won. The axes of its problem are said elsewhere."""
     axes = rounded(setting.chosen, setting.searched)
+    axes = {axis: value for axis, value in axes.items() if axis not in without}
     if not setting.reads_fit:
         return f"{setting.distance} {method(axes)}".strip()
     name = method(axes, setting.distance)
     return f"{name} (sees labels)" if setting.supervised else name
 
 
-def marked(setting: Setting) -> str:
+def marked(setting: Setting, without: Collection[str] = ()) -> str:
     """Name a method by the values that won, and say so if one of its steps declined to run."""
-    return chosen(setting) + "".join(f" ({step} declined)" for step in setting.declined)
+    remarks = (f" ({step} had no effect)" for step in setting.declined)
+    return chosen(setting, without) + "".join(remarks)
+
+
+def brief(problem: Problem, setting: Setting) -> str:
+    """Name a method for a table, without the minor parameters that the study never varies."""
+    every = [record.axes for record in problem.results.records.values()]
+    algorithm = setting.records[0].axes["algorithm"]
+
+    def is_fixed(axis: str) -> bool:
+        concerned = (a for a in every if a["algorithm"] == algorithm or a.get(axis) is not None)
+        return len({axes.get(axis) for axes in concerned}) == 1
+
+    return marked(setting, [a for a in setting.axes if a not in names.LEADING and is_fixed(a)])
 
 
 def outcome(lead: Lead) -> str:

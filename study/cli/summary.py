@@ -20,9 +20,10 @@ def show(results: Results) -> None:
         assert isinstance(table, Table)
         _show_table(table)
     if undecided := results.judge.undecided:
-        searches = f"{len(undecided):,} of {len(results.searched):,} searches"
+        every = len(results.searched)
+        which = f"{len(undecided):,} of {every:,} searches" if every > 1 else "the search"
         terminal.say(
-            f"In {searches}, the points did not differ significantly on validation images."
+            f"In {which}, the values tried did not differ significantly on the validation images."
         )
     _show_failures(results)
     if results.missing:
@@ -30,7 +31,8 @@ def show(results: Results) -> None:
 
 
 def _show_answer(study: str, answer: Answer) -> None:
-    terminal.say(f"Results of {study} on {answer.problem}:", "bold")
+    is_named_alike = answer.problem.split(",")[0] == study
+    terminal.say(f"Results{'' if is_named_alike else f' of {study}'} on {answer.problem}:", "bold")
     terminal.say(f"  {answer.headline}", "bold")
     for line in filter(None, [answer.meaning, *answer.caveats]):
         terminal.say(f"  {line}")

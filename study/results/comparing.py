@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from study.results.judge import Judge, ProblemAxes
 from study.results.ranked import DISTANCE, Ranked, Setting, shared_axes, variant
-from study.results.verdict import Lead, lead
+from study.results.verdict import Lead, lead, one_of_many
 from tasks import names
 
 _ALGORITHM, _DAMAGE = "algorithm", "train_occlusion"
@@ -215,7 +215,9 @@ class Comparison:
 
     def _name(self, row: Row) -> str:
         if self.by:
-            return self._spell(row, row.own) or f"no {' or '.join(self.by)}"
+            # A row may have none of these axes, such as plain NMF beside a penalty's variants.
+            shown = row.own or {axis: v for axis, v in row.fixed.items() if axis == _ALGORITHM}
+            return self._spell(row, shown) or f"no {' or '.join(self.by)}"
         shown = {axis: value for axis, value in _unusual(row).items() if axis not in self.common}
         unset = dict.fromkeys(axis for ranked in row.ranked.values() for axis in ranked.unset)
         remarks = [f"no {axis}" for axis in unset] + ["searched"] * bool(row.first.searched)
@@ -268,11 +270,10 @@ class Comparison:
         if not rivals or rivals[0] is row:
             return None, None
         found = lead(results[row], results[rivals[0]])
-        # Taking the best of several references is a choice, for which Bonferroni's factor allows.
         choices = sum(
             each is not row and each.first.control == rivals[0].first.control for each in rivals
         )
-        return rivals[0], replace(found, p=float(np.minimum(1, choices * found.p)))
+        return rivals[0], one_of_many(found, choices)
 
 
 def word(axis: str, value: object) -> str:

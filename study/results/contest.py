@@ -17,11 +17,11 @@ from study.results.ranked import Answers, Ranked, Setting, kind, tuned_axes, var
 from study.tracking.records import Unavailable
 from tasks import names
 
-_UNFAIR = "The same value chose the setting, so it is not a fair estimate."
-_ONE_SEED = f"{_UNFAIR} A second seed would give one."
-_ONE_UNIT = f"{_UNFAIR} Test images from a second group would give one."
-_NO_LABELS = f"{_UNFAIR} Something that a fair one needs is not on this machine."
-_STALE_REFIT = f"{_UNFAIR} Launching the study again would give one."
+_UNFAIR = "This value was also used to choose the setting, so it is probably too good."
+_ONE_SEED = f"{_UNFAIR} For a fair value, add a second seed."
+_ONE_UNIT = f"{_UNFAIR} For a fair value, add test images from a second group."
+_NO_LABELS = f"{_UNFAIR} A fair value needs stored labels or a plugin that can't be read here."
+_STALE_REFIT = f"{_UNFAIR} For a fair value, launch the study again."
 
 Picks = dict[int, tuple[Setting, ...]]
 """For each seed, the setting that labels each fold, or the one setting that stands for them all."""
@@ -89,6 +89,7 @@ class Contest:
             **described,
             among=len(members),
             searches=sum(bool(each.searched) for each in members),
+            missing_seeds=len(self._seeds) - len(own_seeds),
             tuned=tuned_axes(members),
             unfair=unfair,
             unset=self._unset(like or best),

@@ -58,7 +58,8 @@ class Judge:
         known = self.launch.datasets
         if name is None and len(known) > 1:
             raise InputError(
-                f"the study has several datasets ({', '.join(known)}); pick one with --dataset NAME"
+                f"the study has several datasets ({', '.join(known)}); pick one with --dataset "
+                "NAME, or in Python with dataset=NAME"
             )
         if name is not None and name not in known:
             raise unknown("dataset", name, known)

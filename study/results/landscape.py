@@ -253,7 +253,10 @@ class Landscape:
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def optuna(self, name: str) -> "optuna.Study":
-        """Return an Optuna study that has a trial for each setting and seed."""
+        """Return an Optuna study with a trial for each setting of a grid and step of a search.
+
+        A grid's seeds are averaged, or Optuna would call the luckiest single trial the best.
+        """
         from study.planning.importance import as_study  # A grid alone never imports Optuna.
 
         has = {(p.setting["algorithm"], axis) for p in self.points for axis in p.setting}
@@ -262,10 +265,10 @@ class Landscape:
             # "Unset" is one more word of a grid's axis, but it has no place in a range.
             own = [axis for axis in varied if (point.setting["algorithm"], axis) in has]
             own = [axis for axis in own if axis in point.setting or not self.axes[axis].continuous]
-            for seed, value in point.values.items():
+            for seeds in [[seed] for seed in point.values] if point.searched else [[*point.values]]:
                 points.append({axis: point.setting.get(axis) for axis in own})
-                values.append(value)
-                notes.append({"trial": point.trials[seed], "seed": seed})
+                values.append(fmean(point.values[seed] for seed in seeds))
+                notes.append({"trial": point.trials[seeds[0]], "seeds": seeds})
         maximize = names.merit(self.metric.measure, 1) > 0
         log = [axis.name for axis in self.axes.values() if axis.log]
         return as_study(points, values, name=name, maximize=maximize, logarithmic=log, notes=notes)

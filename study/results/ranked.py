@@ -23,6 +23,15 @@ from tasks.methods import catalogue
 DISTANCE = "distance"
 """The name of the distance or classifier, where it is treated as one more axis."""
 
+_TITLES = {
+    names.RATE: "recognition rate",
+    "balanced": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "cluster_accuracy": "clustering accuracy",
+    "nmi": "NMI",
+    "nmi_max": "NMI (max)",
+    names.HOLDOUT: "held-out error",
+}
 _SEARCHED_DIGITS = 3  # in a name; a search tells no finer values apart
 _BEFORE_THE_FIT = ("align", "train_occlusion", "classes")
 """The axes that also bear on a method that does not read the fit."""
@@ -196,6 +205,7 @@ class Ranked(Setting):
     unfair: str
     # The rest is for the verdict and the report.
     searches: int  # how many of those it was chosen from are searches
+    missing_seeds: int  # how many seeds it has no result for, although another row has
     unset: tuple[str, ...]  # the numbers that an otherwise equal row sets, and this one does not
     facts: DatasetFacts
     members: tuple[Setting, ...]
@@ -272,7 +282,7 @@ class Ranked(Setting):
         Examples
         --------
         >>> print(results.winner().explain())
-        Its recognition rate on occluded test images is 0... (one seed). It is the best of 12 ...
+        Its recognition rate on occluded test images is 0... (one seed). It was chosen among ...
         """
         images = "the training" if self.condition == names.TRAIN else f"{self.condition} test"
         count = len(self.values)
@@ -280,6 +290,11 @@ class Ranked(Setting):
         if self.facts.folds and self.answers and count > 1:
             seeds = f"pooled over {count} folds"
         lines = [f"Its {title(self.measure)} on {images} images is {self.value:.3f} ({seeds})."]
+        if self.missing_seeds:
+            lines.append(
+                f"It has no result for {self.missing_seeds} of the {count + self.missing_seeds} "
+                "seeds, so it is compared on the others."
+            )
         if self.unfair:
             lines.append(self.unfair)
         else:
@@ -287,33 +302,43 @@ class Ranked(Setting):
         if not self.reads_fit:
             lines.append("It uses no factorization.")
         if self.supervised:
-            lines.append("Its fit saw the labels.")
+            lines.append("Its fit used class labels.")
         lines += [names.DECLINED[step] for step in self.declined]
         return " ".join([*lines, *self.remarks])
 
     def _how_chosen(self) -> list[str]:
         lines = []
         if self.searched and self.condition == names.TRAIN:
-            lines.append(f"A search chose {listed(self.searched)}, which was then fitted afresh.")
+            lines.append(
+                f"A search chose {listed(self.searched)}, and that setting was fitted again from "
+                "a new random start."
+            )
         elif self.searched:
             lines.append(f"A search chose {listed(self.searched)} without seeing a test image.")
+        unit, units = ("test image", "images") if self.answers else ("seed", "seeds")
         if self.among > 1:
-            unit, others = ("test image", "images") if self.answers else ("seed", "seeds")
             fixed, searches = self.among - self.searches, self.searches
             kinds = [f"{fixed:,} setting{'s' * (fixed > 1)}"] if fixed else []
             kinds += [f"{searches:,} search{'es' * (searches > 1)}"] if searches else []
+            if self.alone is None:
+                lines.append(f"It is the best of {listed(kinds)}.")
+            else:
+                lines.append(f"It was chosen among several methods, with {listed(kinds)} in all.")
             lines.append(
-                f"It is the best of {listed(kinds)}. To keep the value fair, each {unit} was "
-                f"scored with the one that did best on other {others}."
+                f"To take the luck out of that choice, each {unit} was scored with the setting "
+                f"that did best on other {units}."
             )
         if self.alone is not None and f"{self.alone:.3f}" != f"{self.value:.3f}":
-            lines.append(f"That was not always this method, which by itself has {self.alone:.3f}.")
+            lines.append(
+                f"For some {units}, that was a setting of another method. With only this method's "
+                f"settings, the value is {self.alone:.3f}."
+            )
         return lines
 
 
 def title(measure: str) -> str:
-    """Return a measure's name for a reader."""
-    return "recognition rate" if measure == names.RATE else measure
+    """Return a measure's name as a paper would print it."""
+    return _TITLES.get(measure, measure)
 
 
 def listed(words: Sequence[str]) -> str:

@@ -258,6 +258,8 @@ class Results:
             raise InputError(f"{self.name} has no finished trial to compare; launch it again")
         if against and not found.references:
             raise unknown("row to compare against", against, [row.name for row in found.rows])
+        if not found.references:  # The config's `against` names no row of this table.
+            found = Comparison(self.judge, measure, axes, None, wanted.names)
         return found.frame()
 
     def importance(
@@ -270,8 +272,8 @@ class Results:
     ) -> pd.Series:
         """Return how much each varied axis matters, greatest first.
 
-        A share is the part of the measure's variance, over the settings tried, that an axis causes
-        by itself. The controls are left out. A grid is judged on its test values, and a study that
+        A share is the part of the measure's variance, over the settings tried, that is due to one
+        axis. The controls are left out. A grid is judged on its test values, and a study that
         only searches on its validation values.
 
         Parameters
@@ -314,8 +316,9 @@ class Results:
         Returns
         -------
         optuna.Study
-            It has the values that `importance` uses, with a trial for each setting and seed. Each
-            has the user attributes `trial` and `seed`.
+            It has the values that `importance` uses. It has a trial for each step of a search, and
+            one for each setting of a grid, with the mean over its seeds. The user attributes
+            `trial` and `seeds` say where a value is from.
 
         Examples
         --------

@@ -147,7 +147,7 @@ class Verdict:
         The best factorization. It is the winner, unless a method that uses none has won.
     rivals : list of Lead
         The lead of that factorization's row over each other factorization's, best first. The
-        p-values are adjusted for the number of rivals, by Holm's method.
+        p-values allow for its having been picked as the best, as those in the table of methods do.
     baselines : list of Lead
         Its lead over each method that uses no factorization, and over each control at its best.
     beaten_by : list of Lead
@@ -182,9 +182,8 @@ def decide(contest: Contest) -> Verdict:
     winner = replace(winner, remarks=tuple(map(_beaten, beaten_by)))
     factorization = winner if is_factorization else factorization
 
-    rivals = [lead(fits[0], row) for row in fits[1:]]
-    adjusted = statistics.holm([each.p for each in rivals])
-    rivals = [replace(each, p=float(p)) for each, p in zip(rivals, adjusted, strict=True)]
+    choices = sum(not row.control for row in rows) - 1
+    rivals = [one_of_many(lead(fits[0], row), choices) for row in fits[1:]]
     leader = factorization or winner
     others = [lead(leader, row) for row in baselines if row.members != leader.members]
     return Verdict(winner, factorization, rivals, others, beaten_by)
@@ -201,12 +200,19 @@ def lead(first: Ranked, second: Ranked) -> Lead:
         found = Estimate(float(np.mean(gaps)))
     elif first.measure == names.RATE:
         found = _by_image(first, second, seeds)
+    elif not any(gaps):  # Student's test needs some spread, but equal values are plainly a tie.
+        found = Estimate(0.0, p=1.0)
     else:
         extra = _OVER_SEEDS * (_inflation(first, second) - 1) / len(seeds)
         found = statistics.over_seeds(gaps, first.overlap + extra)
     if len(seeds) == len(ours) == len(theirs):  # Folds are pooled, which a mean of them is not.
         found = found.moved_to(names.merit(first.measure, first.value - second.value) + 0.0)
     return Lead(first, second, *found, seeds=len(seeds))
+
+
+def one_of_many(found: Lead, choices: int) -> Lead:
+    """Allow for one side of a lead being the best of several `choices`, by Bonferroni's rule."""
+    return replace(found, p=float(np.minimum(1, choices * found.p)))
 
 
 def describe_test(measure: str) -> str:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dashboards import tables
-from dashboards.escaping import file_stem, spreadsheet_cell
+from dashboards.escaping import file_stem, latex, spreadsheet_cell
 from study.tracking.addresses import shareable
 
 
@@ -26,6 +26,10 @@ def test_csv_guards_cells_and_headers_and_keeps_numbers(tmp_path):
         rows = list(csv.reader(file))
     assert rows == [["'=a", "b"], ["'=1+1", "-0.1"], ["", ""], ['x,"\n顔', repr(1 / 3)]]
     assert table.iloc[0, 0] == "=1+1"
+
+
+def test_greek_letters_are_printed_as_such_by_pdflatex():
+    assert latex("β-NMF λΛ", 100) == r"$\beta$-NMF $\lambda$$\Lambda$"
 
 
 def test_file_stems_are_safe_and_differ_even_where_case_is_ignored():

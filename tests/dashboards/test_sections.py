@@ -50,7 +50,7 @@ def test_a_search_by_held_out_error_claims_no_validation_images():
     assert cells(tables["searches"], "found at trial", "in the search") == [[2, 0.3]]
     assert b"validation" not in tables["searches"].tex()
     (panel,) = figures["answer-faces"].body.panels
-    assert (panel.y_label, list(panel.series[-1].y)) == ("holdout_error", [0.3])
+    assert (panel.y_label, list(panel.series[-1].y)) == ("held-out error", [0.3])
 
 
 def test_a_table_of_features_is_not_pictured():
@@ -142,7 +142,7 @@ def test_a_clustering_study_shows_its_measure_and_errors_against_the_training_da
     body = figures["methods-by-damage-faces"].body
     assert next(iter(body.legend)) == "gnmf graph=supervised (sees labels)"
     measure, error, psnr = body.panels
-    assert [p.y_label for p in (measure, error, psnr)] == ["nmi", "recovery error", "PSNR (dB)"]
+    assert [p.y_label for p in (measure, error, psnr)] == ["NMI", "recovery error", "PSNR (dB)"]
     assert (list(measure.series[1].x), list(measure.series[1].y)) == ([0, 20, 40], [0.8, 0.7, 0.5])
     assert list(error.series[1].y) == [0.4, 0.4]
     assert not any(b"ecognition" in table.tex() for table in tables.values())

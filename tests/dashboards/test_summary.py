@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dashboards import glossary
+from dashboards import glossary, record
 from study.cli import summary
 from study.config.schema import CompareSettings
 from tasks import names
@@ -41,11 +41,14 @@ def test_the_best_factorization_leads_although_robust_wins(capsys):
     assert found.numbers[0].value == results.verdict().factorization.value == 0.409
     assert said(results)[:4] == [
         "The algorithm modnmf ties with nmfsc (a gap of 0.002 may be chance).",
-        "The rank 8 beats 4 by 0.200 (p < 0.001).",
-        "The basis sparseness 0.7 ties with 0.2 (a gap of 0.005 may be chance).",
+        "Rank 8 beats rank 4 by 0.200 (p < 0.001).",
+        "Basis sparseness 0.7 ties with sparseness 0.2 (a gap of 0.005 may be chance).",
         "The distance arc beats l1 by 0.100 (p < 0.001).",
     ]
-    assert said(results)[4].startswith("Of what was varied, rank r matters most, with 100%")
+    assert said(results)[4].startswith(
+        "The recognition rate runs from 0.202 to 0.409 over the settings tried. The choice of "
+        "rank r matters most, and explains 100%"
+    )
     assert said(results)[5].startswith("The winner overall is robust, with 0.900.")
     assert cells(found.tables[0], "method", "rate")[1] == ["robust", 0.9]
     assert [figure.name for figure in found.figures] == ["samples-faces", "answer-faces"]
@@ -76,7 +79,8 @@ def test_switching_a_term_off_is_a_comparison_of_its_own():
     rows = make.grid(r=4, lam=[0, 0.1, 1.0])
     results = make.study(rows, lambda row, *_: 0.6 + 0.2 * bool(row["lam"]), distances=ONE)
     assert said(results) == [
-        "lam=0.1 beats 0 by 0.200 (p < 0.001), but ties with 1 (a gap of 0.000 may be chance)."
+        "lam=0.1 beats lam=0 by 0.200 (p < 0.001), but ties with lam=1 (the difference is under "
+        "0.001)."
     ]
 
 
@@ -122,7 +126,7 @@ def test_a_step_that_declined_is_no_measured_tie(declined_first, capsys):
     assert said(results) == [
         f"{names.DECLINED['align']} This applies to nmfsc align=True with euclidean."
     ]
-    assert ("with euclidean (align declined)" in printed(results, capsys)) == declined_first
+    assert ("with euclidean (align had no effect)" in printed(results, capsys)) == declined_first
 
 
 def test_a_study_of_damage_opens_on_the_worst_damage_and_its_repair():
@@ -220,4 +224,40 @@ def test_a_study_in_which_nothing_reads_the_fit_names_its_best_method():
     rows = make.grid(algorithm=["nmf", "nmfsc"], r=[4, 8], align=[False, True])
     results = make.study(rows, lambda row, *_: 0.5 + 0.3 * row["align"], distances=("robust",))
     assert answer(results).headline == "The best method is robust align=True."
-    assert "align matters most, with 100%" in said(results)[0]
+    assert "align matters most, and explains 100%" in said(results)[0]
+
+
+def test_a_method_that_failed_under_a_seed_is_said_to_lack_it():
+    rows = make.grid(algorithm="nmf", seed=[0, 1, 2]) + make.grid(algorithm="mine", seed=[0, 1])
+    rows += make.grid(algorithm="mine", seed=2, cause="diverged")
+    results = make.study(rows, by(mine=0.8, nmf=0.7), distances=ONE)
+    assert "no result for 1 of the 3 seeds" in answer(results).meaning
+    table = make.shown(results)[1]["methods-faces"]
+    assert list(table.rows["method"]) == ["mine (lacks some seeds)", "nmf", "chance"]
+
+
+def test_a_usual_value_that_a_search_chose_is_named():
+    rows = make.search("a", [0.2, 0.6], ("projection",), r=4)
+    for row, word in zip(rows, ["nnls", "orthogonal", "orthogonal"], strict=True):
+        row["projection"] = word
+    results = make.study(rows, distances=ONE)
+    results.launch.cells["a"]["projection"] = "nnls|orthogonal"
+    assert "projection=orthogonal" in answer(results).headline
+
+
+def test_tables_leave_out_a_parameter_that_never_varies():
+    rows = make.grid(r=4, fixed=5, lam=[1, 2]) + make.grid(algorithm="pixels")
+    found = answer(make.study(rows, by(nmfsc=0.7, pixels=0.6), distances=ONE))
+    assert found.tables[0].rows["method"][0] == "nmfsc r=4 lam=1 with euclidean"
+    assert "fixed=5" in found.winner
+
+
+def test_an_unset_parameter_is_put_into_words():
+    results = make.study(make.grid(r=4, s_h=[None, 0.5]), by(nmfsc=0.7), distances=ONE)
+    assert said(results)[0].startswith("Leaving s_h unset ties with sparseness 0.5")
+
+
+@pytest.mark.parametrize(("datasets", "key"), [(["a"], "dataset"), (["a", "b"], "dataset.NAME")])
+def test_the_advice_on_moved_data_fits_the_number_of_datasets(datasets, key):
+    results = make.study(make.grid(dataset=datasets), launched={"config": "name: x"})
+    assert f" {key}.path=" in record.rerun(results).text

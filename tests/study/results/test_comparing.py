@@ -123,3 +123,25 @@ def test_shares_of_labels_are_never_tuned(by):
 def test_an_unknown_name_is_refused(given, said):
     with pytest.raises(InputError, match=said):
         study(seed=0).compare(**given)
+
+
+def test_the_verdict_and_the_table_give_a_rival_the_same_p_value():
+    rows = make.grid(algorithm=["a", "b", "c"])
+    results = make.study(rows, make.by(a=0.7, b=0.69, c=0.6), distances=("arc",))
+    of_table = [p for (p,) in occluded(results.compare(), "p")[1:]]
+    assert of_table == [each.p for each in results.verdict().rivals]
+
+
+def test_other_rows_are_still_tested_where_the_configs_reference_is_none_of_them():
+    results = study(compare={"by": ["algorithm", "lam"], "against": "mine lam=0.5"})
+    assert occluded(results.compare(by="algorithm"), "against") == [[None], ["mine"], ["mine"]]
+
+
+def test_a_row_that_has_none_of_the_axes_is_named_for_its_algorithm():
+    assert ["nmf"] in occluded(study().compare(by="lam"), "method")
+
+
+def test_equal_clusterings_tie():
+    rows = make.grid(algorithm=["a", "b"], seed=[0, 1])
+    results = make.study(rows, make.by(a=0.7, b=0.7), **make.CLUSTERING)
+    assert results.verdict().rivals[0].outcome == "tie"

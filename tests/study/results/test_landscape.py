@@ -142,6 +142,13 @@ def test_a_grids_slice_is_what_was_measured_beside_the_best():
     assert found.slice("algorithm") == (["nmfsc", "nmf"], [[0.6], [0.08]], False)
 
 
+def test_optunas_best_setting_of_a_grid_is_not_its_luckiest_trial():
+    rates = {(4, 0): 0.9, (4, 1): 0.1, (8, 0): 0.6, (8, 1): 0.8}
+    found = landscape(make.grid(r=[4, 8], seed=[0, 1]), lambda p: rates[p["r"], p["seed"]])
+    study = found.optuna("mine")
+    assert (study.best_params, study.best_value) == ({"r": 8}, pytest.approx(0.7))
+
+
 def test_optuna_gets_what_the_sampler_saw():
     rows = make.search("a", [0.2, 0.6, 0.4], ("s_w", "s_h"), r=4)
     rows += make.search("b", [0.3, 0.1], algorithm="modnmf", r=4)
@@ -149,7 +156,7 @@ def test_optuna_gets_what_the_sampler_saw():
     assert [trial.value for trial in study.trials] == [0.2, 0.6, 0.4, 0.3, 0.1]
     assert study.best_params == {axis: rows[1][axis] for axis in ("algorithm", "s_w", "s_h")}
     assert set(study.trials[-1].params) == {"algorithm", "s_w"}
-    assert study.best_trial.user_attrs == {"trial": "t1", "seed": 0}
+    assert study.best_trial.user_attrs == {"trial": "t1", "seeds": [0]}
     assert set(optuna.importance.get_param_importances(study)) == {"algorithm", "s_w", "s_h"}
 
 

@@ -150,7 +150,7 @@ def test_the_winners_value_allows_for_the_choice_among_rows():
     best = right.mean(axis=(1, 2)).max()
     assert found.rivals[0].first.value == best
     assert found.winner.value == by_hand(right, [np.arange(100)])[0].mean() < best
-    assert f"has {best:.3f}" in found.winner.explain()
+    assert f"the value is {best:.3f}" in found.winner.explain()
     assert {each.outcome for each in found.rivals[:10]} == {"tie"}
 
 
@@ -253,7 +253,7 @@ def test_a_measure_of_the_fit_is_chosen_on_the_other_seeds(measure, expected):
 
 def test_there_is_no_p_value_without_a_fair_value():
     one_seed = verdict(clustered("a", 0.5, r=1), clustered("a", 0.9, r=2), clustered("nmf", 0.1))
-    assert "A second seed" in one_seed.winner.explain()
+    assert "add a second seed" in one_seed.winner.explain()
 
     def searched(stale):
         trials = [clustered("nmf", 0.1 + seed / 999, seed=seed) for seed in range(5)]
