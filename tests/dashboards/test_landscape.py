@@ -95,7 +95,7 @@ def test_a_search_is_drawn_beside_a_grid_that_leaves_its_axis_unset(ranks, grid_
     rows += make.search("a", [0.2, 0.6, 0.4, 0.3, 0.5], ("s_w", "s_h"), r=4)
     results = make.study(rows, rate, distances=ONE)
     panels = make.shown(results)[2]["parameters-faces"].body.panels
-    (s_h,) = (panel for panel in panels if panel.x_label == "sparseness s_h")
+    (s_h,) = (panel for panel in panels if panel.x_label == "code sparseness s_h")
     assert len(s_h.series[0].x) == 5
     assert not s_h.x_words
     assert results.optuna().trials[-1].distributions["s_h"].high < 0.9
