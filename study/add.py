@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,8 +19,12 @@ from tasks.data.listing import (
     list_files,
     may_be_image,
 )
+from tasks.data.split_words import split_of
 from tasks.data.wording import some_values
 from tasks.errors import InputError
+
+if TYPE_CHECKING:
+    from tasks.models.model import Model
 
 
 @command
@@ -52,8 +57,7 @@ def main(
     """Add images to a model, as new classes or to known ones. The basis stays as it is.
 
     Without --label, folders name the classes. Give the folder of each class, or one folder that
-    holds such folders. Where folders are nested, those that are named like the model's own classes
-    count; if none are, say which with --depth.
+    holds such folders. If other folders could be the classes, you are asked for --depth.
     """
     from tasks.models.model import Model
     from tasks.models.model_file import check_target
@@ -70,7 +74,7 @@ def main(
             found, has_table = _images_at(path, archives)
             files += found
             if label is None:
-                labels += _classes_from_folders(path, found, old.classes, depth, has_table)
+                labels += _classes_from_folders(path, found, old, depth, has_table)
             else:
                 labels += [label] * len(found)
         new = old.add_files(files, labels)
@@ -105,19 +109,15 @@ def _images_at(path: Path, archives: ExitStack) -> tuple[list[ImageFile], bool]:
 
 
 def _classes_from_folders(
-    path: Path, files: Sequence[ImageFile], known: Sequence[str], depth: int | None, has_table: bool
+    path: Path, files: Sequence[ImageFile], model: "Model", depth: int | None, has_table: bool
 ) -> list[str]:
-    """Return each image's class: the name of its folder at `depth`, or at the only likely depth.
-
-    The nesting alone can't tell people/ada and people/bob from ada/indoors and ada/outdoors.
-    """
+    """Return each image's class: the name of its folder at `depth`, or at the only likely depth."""
     folders = [file.name.split("/")[:-1] for file in files]
     levels = list(zip(*folders, strict=False))  # Those depths at which every image has a folder.
     if not levels:
         raise InputError(f"{path} is a single file; give its class with --label")
     if depth is None and max(map(len, folders)) > 1:
-        forms = {_form(name) for name in known}
-        likely = [n for n, level in enumerate(levels) if not forms.isdisjoint(map(_form, level))]
+        likely = _likely_depths(path, folders, model)
         if len({levels[n] for n in likely}) == 1:
             depth = likely[0]
         elif len(levels) == 1:
@@ -139,9 +139,27 @@ def _classes_from_folders(
     return list(levels[depth])
 
 
+def _likely_depths(path: Path, folders: Sequence[list[str]], model: "Model") -> list[int]:
+    """Return the depths whose folders are named like the model's classes.
+
+    If there is none, a folder of folders holds new classes, unless it may be one class itself.
+    """
+    levels, forms = list(zip(*folders, strict=False)), set(map(_form, model.classes))
+    if likely := [n for n, level in enumerate(levels) if not forms.isdisjoint(map(_form, level))]:
+        return likely
+    if len({tuple(own[:-1]) for own in folders}) > 1:
+        return []
+    # Subfolders of a class are often numbered, or have names that the model's own images had.
+    earlier = {folder for name in model.names for folder in name.split("/")[1:-1]}
+    names = set(levels[-1])
+    are_parts = all(re.search(r"\d", name) or split_of(name)[0] for name in names)
+    beside_classes = any(other.name in model.classes for other in path.resolve().parent.glob("*/"))
+    return [] if are_parts or beside_classes or names & earlier else [len(levels) - 1]
+
+
 def _form(name: str) -> str:
-    """Return what numbered names have in common, so that s41 is taken to be like s40."""
-    return re.sub(r"\d", "0", as_text(name))
+    """Return what numbered names have in common, so that s10 is like s9, but 2019 is not like 9."""
+    return re.sub(r"\d{1,3}", "0", as_text(name))
 
 
 if __name__ == "__main__":

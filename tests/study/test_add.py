@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,13 +67,23 @@ def test_the_subfolders_of_one_person_are_no_classes(inner):
     assert set(Model.load("all.npz").classes) == {"ann", "bob", "Zoë", "007"}
 
 
-def test_a_folder_of_new_classes_is_asked_about_unless_they_are_numbered_like_the_models():
+def test_a_folder_of_folders_holds_new_classes_unless_they_may_be_parts_of_one():
     shutil.rmtree("people/bob")
-    assert "--depth 1 for 007, Zoë" in add("people", "-o", "new.npz").stderr
+    assert add("people", "-o", "both.npz").exit_code == 0
+    assert Model.load("both.npz").classes == ("ann", "bob", "007", "Zoë")
+
+    Path("people/Zoë").rename("Zoë")
+    assert "--depth 0 for people, or --depth 1 for 007" in add("people", "-o", "new.npz").stderr
     assert "007: 2 added to a new class" in add("people", "--depth", "1", "-o", "new.npz").stdout
-    add("people/Zoë", "--label", "006", "--replace")
-    shutil.rmtree("people/Zoë")
+    add("Zoë", "--label", "6", "--replace")
     assert "007: 2 added to a new class" in add("people", "--replace").stdout
+
+
+def test_subfolders_that_the_models_own_images_had_are_no_new_classes():
+    replace(Model.load("model.npz"), names=("ann/side/a", "bob/front/b")).save("model.npz")
+    Path("eve").mkdir()
+    Path("people/007").rename("eve/side")
+    assert "--depth 0 for eve, or --depth 1 for side" in add("eve", "-o", "new.npz").stderr
 
 
 def test_adding_twice_in_place_adds_once():
