@@ -15,7 +15,7 @@ import click
 
 from dashboards.escaping import spreadsheet_cell
 from study.cli.console import BAD_INPUT, command
-from tasks.data.listing import TABLE_NAME, ImageFile, is_container, list_images
+from tasks.data.listing import TABLE_NAME, ImageFile, is_container, list_files, may_be_image
 from tasks.errors import InputError
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _read(given: str, model: "Model", archives: ExitStack) -> tuple[list[str], I
     """Return the names of the images at a path, and their files, or else a table's numbers."""
     path = Path(given)
     if is_container(path):
-        listing = archives.enter_context(list_images(path))
+        listing = filter(may_be_image, archives.enter_context(list_files(path)))
         files = [replace(file, name=str(path / file.name)) for file in listing]
         if not files:
             raise InputError(f"there are no images in {given}")

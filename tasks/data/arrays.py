@@ -222,13 +222,11 @@ def _known_pairs(headers: Headers) -> Pairs:
     pairs: Pairs = {s: (*found[s][0], *found[s][1]) for s in ("train", "val", "test") if s in found}
     images, labels = (headers[name] for name in pairs["train"])
     for name in set(headers).difference(*pairs.values()):
-        if name not in vectors and _could_be_images(headers[name].shape, images.shape):
-            return {}
-        if (
-            name in vectors
-            and len(pairs) == 1
-            and _could_list_rows(name, headers[name], labels.size)
-        ):
+        if name in vectors:
+            is_rival = len(pairs) == 1 and _could_list_rows(name, headers[name], labels.size)
+        else:
+            is_rival = _could_be_images(headers[name].shape, images.shape)
+        if is_rival:
             return {}
     return pairs
 

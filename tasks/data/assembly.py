@@ -92,6 +92,9 @@ def assemble_files(files: Sequence[ImageFile], chosen: Chosen, source: Source) -
     chosen.remarks.extend(
         f"unlike the rest in {trait}: {odd[trait]}" for trait in odd if odd[trait]
     )
+    animated = [name for name, one in zip(chosen.names, stored, strict=True) if one.is_animated]
+    if animated and not source.page:
+        chosen.remarks.append(f"animated, and read by the first frame: {several(animated)}")
     return assemble(chosen, prepared, source)
 
 

@@ -55,6 +55,7 @@ class Stored(NamedTuple):
     size: Size
     extent: Extent
     scale: Scale
+    is_animated: bool
 
 
 class Decoded(NamedTuple):
@@ -219,6 +220,7 @@ def _decode(
 ) -> tuple[np.ndarray, Stored]:
     data = stream.read()
     picture, size = _open(io.BytesIO(data), page)
+    is_animated = isinstance(picture, Image.Image) and _is_animated(picture)
     if isinstance(picture, tiff.TiffPicture):
         values = _upright(picture.values(), _orientation(picture))
         if values.dtype == np.uint8 and values.shape[2] in (2, 4):
@@ -236,7 +238,8 @@ def _decode(
     scale, channels = scale_of(extent), shape[2:] or (3 if extent.colour else 1,)
     if channels == (1,) and stack.shape[3] == 3 and stack.dtype == np.uint8:
         stack = opaque(Image.fromarray(values), "L")[None, ..., None]  # Before any stated scale.
-    return prepare(stack, (*shape[:2], *channels), scale)[0], Stored(size, extent, scale)
+    prepared = prepare(stack, (*shape[:2], *channels), scale)[0]
+    return prepared, Stored(size, extent, scale, is_animated)
 
 
 def _drafted(image: Image.Image, shape: tuple[int, ...]) -> Image.Image:
@@ -291,9 +294,13 @@ def _open_other(stream: IO[bytes], page: int | None) -> Image.Image:
         image = Image.open(io.BytesIO(data.replace(_EXIF, b"Skip\0\0", 1)), formats=["JPEG"])
         with suppress(Exception):
             image.getexif().load(data[data.index(_EXIF) :])
-    if image.format in _ANIMATED and getattr(image, "is_animated", False):
+    if page and _is_animated(image):  # By default, its first frame stands for it, as in a viewer.
         image.seek(_page_index(getattr(image, "n_frames", 1), page))
     return image
+
+
+def _is_animated(image: Image.Image) -> bool:
+    return image.format in _ANIMATED and getattr(image, "is_animated", False)
 
 
 def _page_index(count: int, page: int | None) -> int:

@@ -80,3 +80,8 @@ class Source:
     classes: tuple[int, ...] = ()
     built_in: str | None = None
     arrays: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def asks_for_a_draw(self) -> bool:
+        """Whether the config says that the split is to be drawn, so that no other is looked for."""
+        return self.test_share is not None or bool(self.train_per_class or self.folds)

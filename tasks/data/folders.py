@@ -83,8 +83,7 @@ def _read_images(images: list[ImageFile], others: list[ImageFile], source: Sourc
     inventory = replace(inventory, names=[file.name.removeprefix(wrapper) for file in images])
 
     chosen = select(inventory, source)
-    wants_a_draw = source.test_share is not None or source.train_per_class or source.folds
-    if not (chosen.sets.tests or wants_a_draw):
+    if not (chosen.sets.tests or source.asks_for_a_draw):
         _check_no_list_is_missed(others, inventory.names)
     if others:
         chosen.remarks.append(f"passed over: {several([file.name for file in others])}")

@@ -73,9 +73,10 @@ def read_all(
     """
     listed, read = Listed(), []
     standard = [file for file in files if _METADATA.search(file.name)]
+    file_names = {posixpath.basename(path).lower() for path in images if images[path]}
     for file in standard or files:
         try:
-            read.append(tables.read(file, source))
+            read.append(tables.read(file, source, images=file_names))
         except InputError as error:
             if standard or source.columns:
                 raise

@@ -15,7 +15,7 @@ from tasks.data.wording import several
 from tasks.errors import InputError
 
 # What spreadsheets, pandas, R and databases write where there is no value.
-_NO_VALUE = re.compile(r"#\D\S*[!?]|#N/?[A-Z]|N/?A|n/a|<NA>|NaN|nan|NULL|null|None")
+NO_VALUE = re.compile(r"#\D\S*[!?]|#N/?[A-Z]|N/?A|n/a|<NA>|NaT|NaN|nan|NULL|null|None")
 _NEAR_COPY = 0.9  # A copy of the label is still one if a few of its rows were corrected since.
 _SCREENED_ROWS = 1000  # Enough to tell a copy, and few enough to try thousands of columns.
 
@@ -66,7 +66,7 @@ def spelled_alike(labels: DataColumn, names: Sequence[str]) -> list[str]:
     same = {label: number for label, number in whole.items() if number in distinct}  # 1.0 and 1.
     seen: dict[str, str] = {}
     for label in sorted({same.get(label, label) for label in distinct}):
-        if are_values and _NO_VALUE.fullmatch(label):
+        if are_values and NO_VALUE.fullmatch(label):
             raise InputError(
                 f"the label of {names[labels.cells.index(label)]} is {label!r}, which stands for "
                 "no value; fill it in, or if it is a class, add exact_labels: true"
@@ -117,25 +117,48 @@ def columns_that_leak(rows: np.ndarray, labels: Sequence[str]) -> list[int]:
     """Return the columns of features that give the label away.
 
     These are a copy of the label under any numbering; a column that the label decides, such as
-    one of a one-hot code; and whole numbers that decide the label, such as a subject's number.
+    a coarser class; and a code that decides the label, such as a subject's number. Columns that
+    each mark one class count only if they make a whole one-hot code, as a true feature may be so.
     """
     classes = np.unique(labels, return_inverse=True)[1]
     # A large table is screened on a sample. Its rows come in fours, so that classes recur in it.
     place = np.arange(len(classes))
     step = max(len(classes) // _SCREENED_ROWS, 1)
     sample = np.argsort(classes, kind="stable")[place // 4 % step == 0]
-    return [
-        number
+    marked = {
+        number: _marked_class(column, classes)
         for number, column in enumerate(rows.T)
-        if _leaks(column[sample], classes[sample]) and _leaks(column, classes)
-    ]
+        if _follows_label(column[sample], classes[sample])
+        and _follows_label(column, classes)
+        and not _is_measurement(column, classes)
+    }
+    is_one_hot = len({*marked.values()} - {None}) >= classes.max()  # One class may go unmarked.
+    return [number for number in marked if is_one_hot or marked[number] is None]
 
 
-def _leaks(column: np.ndarray, labels: np.ndarray) -> bool:
+def _follows_label(column: np.ndarray, labels: np.ndarray) -> bool:
     values, classes = (np.unique(one, return_inverse=True)[1] for one in (column, labels))
     tells_class, told_by_class = _explained(values, classes), _explained(classes, values)
     is_code = tells_class == 1 and not np.mod(column, 1).any()
     return is_code or told_by_class == 1 or min(tells_class, told_by_class) >= _NEAR_COPY
+
+
+def _is_measurement(column: np.ndarray, classes: np.ndarray) -> bool:
+    """Return whether each class has a range of values of its own, as it may by weight or length.
+
+    Subjects may be numbered class by class too. But their rows come in blocks, or in equal numbers.
+    """
+    values, first, counts = np.unique(column, return_index=True, return_counts=True)
+    has_ranges = np.count_nonzero(np.diff(classes[first])) == classes.max()
+    in_blocks = np.count_nonzero(np.diff(column)) < len(values)
+    varies = _explained(classes, np.searchsorted(values, column)) < _NEAR_COPY
+    return bool(has_ranges and varies and not in_blocks and np.ptp(counts))
+
+
+def _marked_class(column: np.ndarray, classes: np.ndarray) -> int | None:
+    """Return the class of all the rows in which a column is not 0, if they have only one."""
+    marked = np.unique(classes[column != 0])
+    return int(marked[0]) if len(marked) == 1 else None
 
 
 def _explained(known: np.ndarray, guessed: np.ndarray) -> float:

@@ -1,6 +1,5 @@
 """Tell which level of folders gives the classes, from the way that the folders are nested."""
 
-import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,12 +8,13 @@ from itertools import compress
 import numpy as np
 
 from tasks.data.inventory import DataColumn
-from tasks.data.patterns import how_to_exclude
+from tasks.data.patterns import find_in_names, how_to_exclude
 from tasks.data.split_words import is_divided, split_of
 from tasks.data.wording import some_values
 from tasks.errors import InputError
 
 _DATE = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
+_RECURRING = 1 / 4  # Below this share of the images, folders of one name are a coincidence.
 
 
 def folder_levels(names: Sequence[str]) -> list[DataColumn]:
@@ -96,19 +96,22 @@ def _could_be_classes(inner: Sequence[str], outer: Sequence[str]) -> bool:
         return False  # As in ada/2019, bob/2019 and eve/2020.
     if any(split_of(above) in (("train", ""), ("val", ""), ("test", "")) for above in children):
         return True
-    if len(children) < outer_count and max(children.values()) >= outer_count:
+    with_images = {above for above, name in zip(outer, inner, strict=True) if not name}
+    if with_images and any(children[above] >= outer_count for above in {*outer} - with_images):
         return True  # As in labelled/ada and labelled/bob, beside images in unlabelled.
     if "" in inner and all(name.isdigit() for name in parents):
         return False  # As in ada/1 and ada/2, beside images in bob.
     # The same names under sibling folders, as in monday/ada and tuesday/ada.
-    return 2 * sum(parents[name] > 1 for name in inner) > sum(map(bool, inner))
+    return sum(parents[name] > 1 for name in inner) > _RECURRING * sum(map(bool, inner))
 
 
 def _how_to_choose(level: DataColumn, names: Sequence[str]) -> str:
     """Return the key of a config that makes this level of folders the classes."""
     if "" in level.cells:
         return how_to_exclude(names, [not cell for cell in level.cells])
-    folders = [posixpath.dirname(name).split("/") for name in names]
-    if [path[-1] for path in folders] == level.cells:
-        return "label: '([^/]+)/[^/]+$'"
-    return f"label: '^{'[^/]+/' * folders[0].index(level.cells[0])}([^/]+)/'"
+    # The level may lie at one depth from the top, or only at one height above the images.
+    for skipped in ("[^/]+/" * count for count in range(names[0].count("/"))):
+        for expression in f"^{skipped}([^/]+)/", f"([^/]+)/{skipped}[^/]+$":
+            if find_in_names(expression, names) == level.cells:
+                return f"label: '{expression}'"
+    return "label: EXPRESSION"

@@ -94,13 +94,6 @@ def list_files(path: Path, most: int | None = None) -> Iterator[list[ImageFile]]
         yield files
 
 
-@contextmanager
-def list_images(path: Path) -> Iterator[Iterator[ImageFile]]:
-    """List those of `list_files` that may be images."""
-    with list_files(path) as files:
-        yield filter(may_be_image, files)
-
-
 def may_be_image(file: ImageFile) -> bool:
     """Return whether a file should be read as an image.
 

@@ -102,7 +102,8 @@ def _stated_labels(inventory: Inventory, source: Source) -> DataColumn | None:
     if labels is None or not any(labels.cells):
         return None
     if "table" in inventory.columns and not source.exact_labels:
-        labelling.check_tables(labels, inventory, bool(source.train or source.tests))
+        has_column = "split" in inventory.columns and all(inventory.columns["split"].cells)
+        labelling.check_tables(labels, inventory, bool(has_column or source.train or source.tests))
     return labels
 
 

@@ -150,7 +150,6 @@ def check_no_split_is_missed(
     list of str
         A remark on each column that could be a split, but is not asked about.
     """
-    wants_a_draw = source.test_share is not None or source.train_per_class or source.folds
     remarks = []
     for column in columns:
         values = sorted(set(column.cells))
@@ -159,8 +158,9 @@ def check_no_split_is_missed(
             continue
         groups = several([repr(value) for value in values], 5)
         # A trait such as sex cuts across the classes too, but its rows come in no order.
-        is_trait = column.heading and not (titled or any(split_of(value)[0] for value in values))
-        if not (wants_a_draw or (is_trait and not _comes_in_blocks(column.cells, labels))):
+        may_be_trait = column.heading and not (titled or any(split_of(v)[0] for v in values))
+        is_trait = may_be_trait and not _comes_in_blocks(column.cells, labels)
+        if not (source.asks_for_a_draw or is_trait):
             raise InputError(
                 f"by {column.origin}, its images are grouped as {groups}, which could be a split; "
                 "say which is which with train: NAME or tests: NAME, "
@@ -185,9 +185,9 @@ def _cuts_across(cells: Sequence[str], labels: Sequence[str]) -> bool:
 
 
 def _comes_in_blocks(cells: Sequence[str], labels: Sequence[str]) -> bool:
-    """Return whether, within each class, the images of each value follow each other."""
+    """Return whether the values divide some classes, each into blocks of consecutive images."""
     pairs = sorted(zip(labels, cells, strict=True), key=lambda pair: pair[0])
-    return len(list(groupby(pairs))) == len(set(pairs))
+    return len(list(groupby(pairs))) == len(set(pairs)) > len(set(labels))
 
 
 def _places_in_class(

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -89,8 +89,18 @@ class DataTable(NamedTuple):
         return DataColumn(f"the column {cells.name} of {self.name}", texts, str(cells.name) or " ")
 
 
-def read(file: ImageFile, source: Source, expected: Sequence[str] = ()) -> DataTable:
-    """Read a table. Any `expected` headings help to find the header of a CSV file."""
+def read(
+    file: ImageFile, source: Source, expected: Sequence[str] = (), images: Collection[str] = ()
+) -> DataTable:
+    """Read a table.
+
+    Parameters
+    ----------
+    expected
+        Headings that help to find the header of a CSV file.
+    images
+        If it lies among images, their file names, in lower case and without their folders.
+    """
     ending = file.name.rpartition(".")[2].lower()
     limit = MAX_ARRAY_BYTES if ending == "parquet" else MAX_TEXT_BYTES
     if file.stored_bytes > limit:
@@ -109,7 +119,7 @@ def read(file: ImageFile, source: Source, expected: Sequence[str] = ()) -> DataT
             frame = _json_lines(data) if ending == "jsonl" else _csv(data, is_header)
         ignored = [heading for heading in source.ignored_columns if heading in frame]
         frame = frame.drop(columns=ignored)
-        roles = _roles(frame, source)
+        roles = _roles(frame, source, images)
     except UnicodeDecodeError:
         raise InputError(f"{file.name} is not UTF-8 text; save it as CSV UTF-8") from None
     except InputError as error:
@@ -212,15 +222,23 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
-def _roles(frame: pd.DataFrame, source: Source) -> dict[str, str]:
+def _roles(frame: pd.DataFrame, source: Source, images: Collection[str]) -> dict[str, str]:
     """Find each role's column. The file's is known by what it holds, before its heading counts."""
     roles = _roles_by_heading(list(frame.columns), source)
     if "file" in dict(source.columns):
         return roles
+
+    def holds_images(cells: pd.Series) -> bool:
+        return _is_image(_first(cells))
+
+    def names_images(cells: pd.Series) -> bool:
+        """A column may name other pictures than ours, such as masks or originals on the web."""
+        names = (re.split(r"[/\\]", as_label(cell).lower())[-1] for cell in cells)
+        return _names_image(_first(cells)) and (not images or any(n in images for n in names))
+
     taken = [heading for role, heading in roles.items() if role != "file"]
-    samples = {str(h): _first(cells) for h, cells in frame.items() if h not in taken}
-    for is_file in _is_image, _names_image:
-        if found := [heading for heading, cell in samples.items() if is_file(cell)]:
+    for gives_files in holds_images, names_images:
+        if found := [str(h) for h, cells in frame.items() if h not in taken and gives_files(cells)]:
             best = found[0] if len(found) == 1 else _roles_by_heading(found, source).get("file")
             if best is None:
                 raise InputError(

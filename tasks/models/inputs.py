@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from tasks.data.decoding import as_stacks
-from tasks.data.labels import as_label
+from tasks.data.labels import NO_VALUE, as_label
 from tasks.data.preparation import as_stack, prepare_all, unmask
 from tasks.data.scale import Scale, extents, of_new_image
 from tasks.errors import InputError
 
 UNKNOWN = "unknown"
 """The label of an image that was rejected."""
-
-_MISSING = {"", "nan", "NaN", "<NA>", "NaT", "None"}  # How Python and pandas print no value.
 
 
 def prepare_each(
@@ -37,6 +35,19 @@ def prepare_each(
     if hidden is None:
         return prepared
     return np.ma.masked_array(prepared, hidden[..., None].repeat(shape[2], axis=3))
+
+
+def by_heading(images: Any, columns: Sequence[str]) -> Any:
+    """Return these `columns` of a DataFrame that has any of them, and other images unchanged."""
+    headings = [str(heading) for heading in getattr(images, "columns", ())]
+    if set(columns).isdisjoint(headings) or len(set(columns)) < len(columns):
+        return images
+    for heading in columns:
+        if headings.count(heading) != 1:
+            raise InputError(
+                f"the table needs one column headed {heading}, as the model's data had"
+            )
+    return images[[images.columns[headings.index(heading)] for heading in columns]]
 
 
 def class_names(labels: Any, count: int) -> list[str]:
@@ -64,7 +75,7 @@ def with_new_classes(classes: Sequence[str], labels: Sequence[str]) -> tuple[str
     new = sorted(set(labels) - set(classes))
     for label in new:
         plain = label.strip().casefold()
-        if label.strip() in _MISSING:
+        if not plain or NO_VALUE.fullmatch(label.strip()):
             raise InputError(f"image {labels.index(label)} has no label; leave it out")
         if plain == UNKNOWN:
             raise InputError(

@@ -25,7 +25,7 @@ from tasks.methods import catalogue
 from tasks.methods.declarations import Method
 from tasks.methods.plugins import Plugin
 from tasks.models import model_file, weighing
-from tasks.models.inputs import UNKNOWN, class_names, prepare_each, with_new_classes
+from tasks.models.inputs import UNKNOWN, by_heading, class_names, prepare_each, with_new_classes
 from tasks.models.model_file import FORMAT_VERSION, check_target
 from tasks.models.repair_files import RepairFolder
 from tasks.models.threads import by_block, in_threads
@@ -252,6 +252,7 @@ class Model:
         images : array of shape (count, height, width) or (count, height, width, channels), or list
             They may have any size. In a list each may have its own, and may be a Pillow image.
             Flat rows are taken as images of the model's size. Masked pixels are filled in from W.
+            If the model was trained on a table, a DataFrame's columns are taken by their headings.
         scale : (black, white), optional
             By default each image is judged by itself: it is on the training images' scale, or else
             it runs from 0 to 1, to 255 or to 65535.
@@ -537,7 +538,7 @@ class Model:
         return self.pipeline
 
     def _prepare(self, images: ArrayLike, scale: BlackAndWhite) -> np.ndarray:
-        return prepare_each(images, self.image_shape, self._scale, scale)
+        return prepare_each(by_heading(images, self.columns), self.image_shape, self._scale, scale)
 
     def _decode(self, files: Sequence[ImageFile]) -> Decoded:
         return decode(

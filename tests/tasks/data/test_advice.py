@@ -78,6 +78,33 @@ def test_a_level_above_the_split_or_below_it_is_not_taken_for_the_class(tmp_path
         assert read(root, **follow_advice(root, " for 0, 1, 2")).digest == DIVIDED
 
 
+def test_the_advice_finds_a_level_that_lies_at_several_depths(tmp_path):
+    tops = {"train": "train/train", "test": "test"}
+    lay_out(tmp_path, lambda k, c: f"{tops[SIDES[k]]}/{c}/view{k % 2}/{k}.png")
+    assert read(tmp_path, **follow_advice(tmp_path, " for 0, 1, 2")).digest == DIVIDED
+
+
+def test_days_that_share_only_some_classes_are_asked_about(tmp_path):
+    lay_out(tmp_path, lambda k, c: f"{'mon' if c == 1 or k in (0, 3) else 'tue'}/{c}/{k}.png")
+    entry = follow_advice(tmp_path, " for 0, 1, 2", train_per_class=2)
+    assert read(tmp_path, label=entry["label"]).digest == WHOLE
+
+
+def test_a_class_may_have_subfolders_beside_its_own_images(tmp_path):
+    lay_out(tmp_path, lambda k, c: f"{c}/{f'trip{k}/' if k in (0, 3, 6) else ''}{k}.png")
+    assert read(tmp_path).digest == WHOLE
+
+
+def test_an_animation_is_read_by_its_first_frame_and_named(tmp_path):
+    lay_out(tmp_path, lambda k, c: f"{c}/{k}.png")
+    (tmp_path / "0/0.png").unlink()
+    first, second = map(Image.fromarray, IMAGES[:2])
+    first.save(tmp_path / "0/0.gif", save_all=True, append_images=[second])
+    dataset = read(tmp_path)
+    assert dataset.digest == WHOLE
+    assert "animated, and read by the first frame: 0/0.gif" in dataset.summary()
+
+
 def test_the_level_that_gives_the_groups_is_not_the_class(tmp_path):
     dataset = read(lay_out(tmp_path, lambda k, c: f"p{k // 3}/{c}/{k}.png"), group="^[^/]+")
     assert dataset.summary()[2:] == [
@@ -133,6 +160,23 @@ def test_each_class_may_have_a_table_of_its_own(tmp_path):
     assert read(tmp_path).digest == WHOLE
 
 
+def test_a_table_of_any_name_may_state_its_own_split(tmp_path):
+    table = table_of_files(tmp_path, "{k}.png", split=SIDES)
+    table[:9].to_csv(tmp_path / "train.csv", index=False)
+    table[9:].to_csv(tmp_path / "holdout.csv", index=False)
+    assert read(tmp_path).digest == DIVIDED
+
+
+def test_a_trait_that_nearly_all_classes_share_does_not_stop_a_launch(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (48, 6, 4), np.uint8)
+    lay_out(tmp_path, lambda k, _: f"{k}.png", images)
+    table = pd.DataFrame(
+        {"id": range(48), "label": np.arange(48) // 2, "sex": [*"ffff" + "m" * 44]}
+    )
+    table.to_csv(tmp_path / "metadata.csv", index=False)
+    assert len(read(tmp_path).classes) == 24
+
+
 @pytest.mark.parametrize("sex", ["fmf" * 4, "fm" * 6, "ffmmfmfmmfmf"])
 def test_a_trait_does_not_stop_a_launch(tmp_path, sex):
     table_of_files(tmp_path, "{k}.png", sex=[*sex]).to_csv(tmp_path / "metadata.csv", index=False)
@@ -174,6 +218,8 @@ LEAKS = {
     "one-hot": {f"is {k}": np.equal(CLASSES, k) * 1 for k in range(4)},
     "a coarser class": {"family": CLASSES // 2},
     "a finer class": {"subject": np.arange(120) % 8},
+    "one-hot but for the first": {f"is {k}": np.equal(CLASSES, k) * 1 for k in (1, 2, 3)},
+    "subjects numbered by class": {"subject": CLASSES * 100 + np.arange(120) // 24},
 }
 
 
@@ -197,6 +243,13 @@ def test_a_leak_in_an_array_is_refused_and_good_features_are_not():
     for data in load_iris(), load_wine():
         entry = {"path": "x", "stored_size": [data.data.shape[1], 1]}
         assert len(load(source(entry, None, {"x": (data.data, data.target)})).classes) == 3
+
+
+def test_a_true_feature_may_tell_the_classes_apart(tmp_path):
+    grams = 100 * CLASSES + np.random.default_rng(0).integers(0, 6, 120)
+    table = NOISE.assign(grams=grams, feathers=np.equal(CLASSES, 2) * 1, label=CLASSES)
+    table.to_csv(path := tmp_path / "animals.csv", index=False)
+    assert read(path).columns == (*"abc", "grams", "feathers")
 
 
 def png(image):
@@ -238,6 +291,15 @@ def test_a_column_of_file_names_is_known_by_what_it_holds(tmp_path):
     with pytest.raises(InputError, match="lists files; give the folder"):
         read(tmp_path / "list.csv")
     assert read(tmp_path).digest == WHOLE
+
+
+@pytest.mark.parametrize("others", [["url"], ["url", "thumbnail"], ["mask"]])
+def test_a_column_that_names_other_pictures_is_not_the_files(tmp_path, others):
+    lay_out(tmp_path, lambda k, _: f"mask/{k}-m.png", ~IMAGES)
+    columns = {heading: [f"{heading}/{k}-m.png" for k in range(12)] for heading in others}
+    table = table_of_files(tmp_path, "photos/{k}.png", id=range(12), **columns)
+    table.to_csv(tmp_path / "metadata.csv", index=False)
+    assert read(tmp_path, exclude="mask").digest == WHOLE
 
 
 def test_tables_of_features_without_labels_are_left_out_by_the_advice(tmp_path):

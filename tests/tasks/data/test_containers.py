@@ -75,13 +75,20 @@ def test_our_own_output_is_never_data(folder, out):
     assert own(folder).digest == own(packed(folder, "zip")).digest == WHOLE
 
 
-def test_a_figure_that_is_written_during_the_listing_is_not_data(folder):
+def test_a_figure_that_is_written_during_the_listing_is_not_data(folder, monkeypatch):
     manifest.claim(folder, ["results.csv"])
-    with listing.list_images(folder) as files:
-        next(files)
-        manifest.claim(folder, ["2/late.png"])
-        Image.new("L", (4, 6)).save(folder / "2/late.png")
-        assert len(list(files)) == 11
+    walk = listing._walk
+
+    def walk_while_a_launch_writes(path, *others):
+        if path == folder / "2":
+            manifest.claim(folder, ["2/late.png"])
+            Image.new("L", (4, 6)).save(folder / "2/late.png")
+        return walk(path, *others)
+
+    monkeypatch.setattr(listing, "_walk", walk_while_a_launch_writes)
+    with listing.list_files(folder) as files:
+        assert (folder / "2/late.png").exists()
+        assert sum(map(listing.may_be_image, files)) == 12
 
 
 @pytest.mark.parametrize(

@@ -198,13 +198,16 @@ def test_a_tiffs_thumbnail_is_not_its_picture(dtype, layout):
 
 
 @pytest.mark.parametrize("kind", ["TIFF", "GIF", "PNG", "WEBP", "bands"])
-def test_a_file_of_several_pictures_needs_a_page(kind):
+def test_a_file_of_several_pictures_needs_a_page_unless_it_is_an_animation(kind):
     first, *rest = pictures = [Image.fromarray(np.roll(GREY, shift)) for shift in (1, 0, 2)]
     if kind == "bands":
         data = tiff(np.dstack(pictures), photometric="minisblack", planarconfig="contig")
     else:
         data = encode(first, kind, save_all=True, append_images=rest, lossless=True)
-    for page in None, 4:
+    is_animation = kind not in ("TIFF", "bands")
+    if is_animation:
+        np.testing.assert_allclose(decode_all([file(data)], SIZE)[0] * 255, first, 1e-5)
+    for page in [4] if is_animation else [None, 4]:
         with pytest.raises(InputError, match=r"picture holds 3 pictures; .* page: NUMBER"):
             decode_all([replace(file(data), page=page)], SIZE)
     np.testing.assert_allclose(decode_all([replace(file(data), page=2)], SIZE)[0] * 255, GREY, 1e-5)

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tasks import InputError, Model, distance
+from tasks.data.scale import Scale
 from tasks.data.sources import Source, load
 from tasks.factorization.fitting import factorize
 from tasks.methods import catalogue
@@ -355,6 +356,17 @@ def test_a_foreign_newer_or_inconsistent_file_is_refused(tmp_path, changes, mess
         Model.load(format_1(tmp_path / "m.npz", **changes))
 
 
+def test_a_model_of_a_table_takes_a_dataframes_columns_by_their_headings():
+    rows = np.eye(3)
+    pipeline, scale = Pipeline(None, rows[:, None], np.arange(3)), Scale(0, 1, "features")
+    model = Model(pipeline, (*"xyz",), (*"123",), scale, columns=(*"abc",))
+    table = pd.DataFrame(rows, columns=[*"abc"]).assign(note="text")
+    for given in table[["c", "note", "a", "b"]], pd.DataFrame(rows), rows:
+        assert [found.label for found in model.predict(given)] == [*"xyz"]
+    with pytest.raises(InputError, match="needs one column headed b"):
+        model.predict(table.rename(columns={"b": "B"}))
+
+
 def test_a_calibration_of_another_shape_is_refused(tmp_path):
     with pytest.raises(InputError, match="damaged"):
         Model.load(format_3(tmp_path / "m.npz", calibration={"weights": [[1]], "cuts": [0, 0]}))
@@ -497,6 +509,7 @@ def test_masked_pixels_of_an_added_image_are_filled_in(model):
         (pd.Series(["a", pd.NA], dtype="string"), "image 1 has no label"),
         (np.ma.masked_equal([3, 0], 0), "image 1 has no label"),
         ([" ", "a"], "image 0 has no label"),
+        (["a", "#N/A"], "image 1 has no label"),
         ("", "image 0 has no label"),
         (["a", "Unknown"], "image 1 is labelled 'Unknown'"),
         (["a", ["b", "c"]], "image 1 needs one label"),
