@@ -154,10 +154,11 @@ class Trial:
         """Return what each step that must not see all the training `labels` gets instead."""
         seen = prepared_without(labels) if self.fit.clustered else {}
         if not sees_labels(self.steps, self.plugins):
-            seen[Factorize.name] = None
-        elif (share := self.axes.get("labelled")) is not None:
-            seen[Factorize.name] = hide_labels(labels, share, self.axes["seed"])
-        return seen
+            return seen | {Factorize.name: None}
+        _, numbers = np.unique(labels, return_inverse=True)  # Drawn classes leave gaps.
+        if (share := self.axes.get("labelled")) is not None:
+            numbers = hide_labels(numbers, share, self.axes["seed"])
+        return seen | {Factorize.name: numbers}
 
 
 def prepared_without(labels: np.ndarray) -> dict[str, np.ndarray | None]:

@@ -176,6 +176,10 @@ def test_every_method_sees_the_same_stratified_share_of_labels(tmp_path):
         np.testing.assert_allclose(
             np.bincount(labels[labels >= 0]), share * np.bincount(truth), atol=0.5001
         )
+    drawn_fit, drawn = seen(dataset={"path": "digits", "classes": 3})
+    digits, numbers = np.unique(DIGITS.labels[drawn_fit.sample.indices], return_inverse=True)
+    assert digits.tolist() != [0, 1, 2]
+    np.testing.assert_array_equal(drawn, numbers)
     assert len({trial(algorithm="nmf", labelled=share).fit.id for share in (0.1, 0.3, None)}) == 1
 
 
