@@ -11,7 +11,7 @@ import numpy as np
 
 from tasks.data.description import Source
 from tasks.data.inventory import MOST_SETS, DataColumn, Inventory
-from tasks.data.layout import folder_levels
+from tasks.data.layout import class_folders, folder_levels
 from tasks.data.patterns import matches
 from tasks.data.split_words import is_divided, may_split, split_of
 from tasks.data.wording import natural_order, several
@@ -194,7 +194,8 @@ def _places_in_class(
     names: Sequence[str], labels: DataColumn | None, sets: np.ndarray
 ) -> np.ndarray:
     """Number the images of each class and set from 1, in order of name."""
-    classes = labels.cells if labels else [posixpath.dirname(name) for name in names]
+    no_images = np.zeros(len(names), bool)
+    classes = (labels or class_folders(names, no_images, no_images, ())).cells
     places, counts = np.empty(len(names), int), Counter[tuple[str, str]]()
     for index in sorted(range(len(names)), key=lambda index: natural_order(names[index])):
         counts[classes[index], sets[index]] += 1

@@ -95,6 +95,11 @@ def test_a_class_may_have_subfolders_beside_its_own_images(tmp_path):
     assert read(tmp_path).digest == WHOLE
 
 
+def test_places_are_counted_through_all_the_subfolders_of_a_class(tmp_path):
+    lay_out(tmp_path, lambda k, c: f"{c}/{2019 + k // 6}/{k}.png")
+    assert read(tmp_path, train="1..3").digest == DIVIDED
+
+
 def test_an_animation_is_read_by_its_first_frame_and_named(tmp_path):
     lay_out(tmp_path, lambda k, c: f"{c}/{k}.png")
     (tmp_path / "0/0.png").unlink()
