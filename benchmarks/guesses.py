@@ -83,7 +83,7 @@ class _Split:
 
     def __init__(self, dataset: Dataset, seed: int) -> None:
         train, test = dataset.split(seed)
-        self._dataset, self._truth = dataset, dataset.labels[test]
+        self._dataset, self._test, self._truth = dataset, test, dataset.labels[test]
         self._train = dataset.images[train], dataset.labels[train]
         self._shown = {}
         for side in {None, *(guess.side for guess in GUESSES.values())}:
@@ -110,7 +110,8 @@ class _Split:
             smoothing = guess.smoothing if distance == "diffusion" else OURS.smoothing
             labels = matches(guess.norm, side, distance, smoothing).label
             correct = self._dataset.correct(labels, self._truth)
-            yield name, condition, distance, Rate(float(correct.mean()), correct.view)
+            rate = Rate(float(correct.mean()), correct.view, self._test.view)
+            yield name, condition, distance, rate
 
 
 def summarise(points: Mapping[str, Mapping[str, Points]]) -> dict[str, Any]:

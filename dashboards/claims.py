@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from study.results import crossfit
 from study.results.statistics import Estimate, over_images, over_seeds, rate_interval
 
 DATASETS = ("orl", "usps", "cbcl")
@@ -34,7 +35,7 @@ class Check(NamedTuple):
     """A quantity, and the range in which the claim puts it.
 
     The quantity is the mean, over the rates that match `where`, of the rate minus the rate with
-    the values `against` put in. With nothing against, it is the best of those rates.
+    the values `against` put in. With nothing against, it is the cross-fitted best of those rates.
     """
 
     what: str
@@ -169,10 +170,11 @@ class Point(NamedTuple):
 
 
 class Rate(NamedTuple):
-    """A point's rate under one seed, and a call that says which images it recognised."""
+    """A point's rate under one seed, with calls that give its test images and which were right."""
 
     value: float
     correct: Callable[[], np.ndarray]
+    images: Callable[[], np.ndarray]
 
 
 Points = dict[Point, dict[int, Rate]]  # by seed
@@ -237,14 +239,34 @@ def _terms(points: Points, check: Check) -> Terms:
     """Return, for each seed, the pairs of rates whose differences a check averages."""
     found = _matching(points, check.where)
     if check.against is None and found:
-        best = max(found, key=lambda point: np.mean([r.value for r in points[point].values()]))
-        return {seed: [(rate, None)] for seed, rate in points[best].items()}
+        best = _fair_best([points[point] for point in found])
+        return {seed: [(rate, None)] for seed, rate in best.items()}
     terms: Terms = {}
     for point in found:
         others = points.get(point._replace(**check.against or {}), {})
         for seed in points[point].keys() & others.keys():
             terms.setdefault(seed, []).append((points[point][seed], others[seed]))
     return terms
+
+
+def _fair_best(points: Sequence[Mapping[int, Rate]]) -> dict[int, Rate]:
+    """Return each seed's rate of the best point, which is chosen on other images and seeds."""
+    any_rate = {seed: rate for point in points for seed, rate in point.items()}
+    tested = np.unique(np.concatenate([rate.images() for rate in any_rate.values()]))
+    folds = {seed: crossfit.folds_of(rate.images(), tested) for seed, rate in any_rate.items()}
+    scores = np.full((len(points), len(folds), crossfit.FOLDS), np.nan)
+    sizes = np.zeros(scores.shape[1:])
+    for column, seed in enumerate(folds):
+        outside = crossfit.outside(folds[seed])
+        sizes[column] = outside.sum(axis=1)
+        for place, point in enumerate(points):
+            if seed in point:
+                scores[place, column] = outside @ point[seed].correct().astype(int) / sizes[column]
+    best = {}
+    for seed, picks in zip(folds, crossfit.choose(scores, sizes), strict=True):
+        correct = np.choose(folds[seed], [points[pick][seed].correct() for pick in picks])
+        best[seed] = Rate(float(correct.mean()), correct.view, any_rate[seed].images)
+    return best
 
 
 def _estimate(terms: Terms) -> Estimate | None:

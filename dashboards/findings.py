@@ -35,7 +35,7 @@ def choices(problem: Problem, best: Ranked) -> list[WinningValue]:
     for axis, value in axes.items():
         is_usual = value == names.usual(axis, axes.get("algorithm")) and axis not in best.searched
         if axis not in names.PROBLEM_AXES and not is_usual:
-            meaning = glossary.meaning(problem.results, axis, value)
+            meaning = glossary.meaning(problem.results, axis, value) or glossary.OF_A_PLUGIN
             own = (rounded(record.axes, best.searched).get(axis) for record in best.records)
             by_seed = [glossary.value(each) for each in in_order(own)]
             if axis in best.searched and len(by_seed) > 1:

@@ -6,6 +6,8 @@ from study.results.ranked import title
 from study.results.results import Results
 from tasks import names
 
+OF_A_PLUGIN = "A parameter that a plugin declares."
+
 _AXES = {
     "r": ("rank r", "How many basis images each picture is rebuilt from."),
     "s_w": (
@@ -151,7 +153,7 @@ def _terms(results: Results) -> Iterator[tuple[str, str]]:
     for name, values in taken.items():
         if name not in varied:
             continue
-        yield axis(name), meaning(results, name, None) or "A parameter that a plugin declares."
+        yield axis(name), meaning(results, name, None) or OF_A_PLUGIN
         for given in values if name in _METHODS else ():
             if words := meaning(results, name, given):
                 yield str(given) if name == "algorithm" else f"{name}={given}", words

@@ -272,14 +272,17 @@ def _remarks(entries: Sequence[Entry]) -> list[str]:
     for entry in entries:
         common.setdefault(entry.results, entry.common)
     for study, axes in common.items():
-        words = [
-            f"{axis}={value}" if axis == DISTANCE else word(axis, value)
-            for axis, value in axes.items()
-            if value not in (names.CLUSTERS, names.FIT)
-        ]
+        ranges = {item for cell in study.searched.values() for item in cell.items()}
+        fixed: list[str] = []
+        searched: list[str] = []
+        for axis, value in axes.items():
+            if value not in (names.CLUSTERS, names.FIT):
+                words = f"{axis}={value}" if axis == DISTANCE else word(axis, value)
+                (searched if (axis, value) in ranges else fixed).append(words)
         where = f" in {study.name}" if len(common) > 1 else ""
-        if words:
-            lines.append(f"Fixed wherever they apply{where}: {', '.join(words)}.")
+        for what, own in {"Fixed wherever they apply": fixed, "Searched": searched}.items():
+            if own:
+                lines.append(f"{what}{where}: {', '.join(own)}.")
     results = [entry.cell.ranked for entry in entries]
     lines += dict.fromkeys(f"† {each.unfair}" for each in results if not each.fair)
     lines += dict.fromkeys(names.DECLINED[step] for each in results for step in each.declined)

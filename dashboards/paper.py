@@ -92,18 +92,18 @@ def _points(results: Results, records: list[Record]) -> dict[str, claims.Points]
     for record, (role, condition) in product(records, conditions.items()):
         axes = record.axes
         for distance in results.distances:
-            name = names.Metric(names.TEST, names.RATE, condition, distance).name
-            if name in record.metrics:
+            metric = names.Metric(names.TEST, names.RATE, condition, distance)
+            if metric.name in record.metrics:
                 setting = axes["algorithm"], axes["s_w"], axes.get("s_h"), axes["r"]
-                correct = partial(_correct, results, record, condition, distance)
                 own = found.setdefault(axes["dataset"], {})
                 by_seed = own.setdefault(Point(*setting, role, distance), {})
-                by_seed[axes["seed"]] = Rate(record.metrics[name], correct)
+                by_seed[axes["seed"]] = _rate(results, record, metric)
     return found
 
 
-def _correct(results: Results, record: Record, condition: str, distance: str) -> np.ndarray:
-    return results.judge.evidence.answers(record, condition, distance).right
+def _rate(results: Results, record: Record, metric: names.Metric) -> Rate:
+    answers = partial(results.judge.evidence.answers, record, metric.condition, metric.distance)
+    return Rate(record.metrics[metric.name], lambda: answers().right, lambda: answers().unit)
 
 
 def verdicts(problems: Sequence[Problem]) -> Section:
@@ -119,19 +119,24 @@ def verdicts(problems: Sequence[Problem]) -> Section:
             "\nNo condition of this study is the paper's occlusion, two black rectangles of the "
             "default sizes. So the checks on occluded images were not run."
         )
-    summary, details = [], []
+    summary, details, noted = [], [], notes(problems)
     for variant, records in found:
         checked = claims.check_claims(_points(results, records))
         for place, (claim, findings) in enumerate(checked, 1):
             head = {"claim": place} | ({"variant": variant} if variant else {})
             said = {"the paper says": claim.says}
-            measured = {"checks": len(findings), "hold": claims.tally(findings, claims.HOLDS)}
+            measured: dict[str, Any] = {"checks": len(findings)}
+            measured["hold"] = claims.tally(findings, claims.HOLDS)
             measured["fail"] = claims.tally(findings, claims.FAILS)
-            summary.append(head | said | measured | {"verdict": claims.verdict(findings)})
+            measured["verdict"] = claims.verdict(findings)
+            if noted:
+                own = (f"{name}: {noted[name]}" for name in claim.datasets if name in noted)
+                measured["note"] = " ".join(own)
+            summary.append(head | said | measured)
             details += [head | _detail(finding) for finding in findings]
-    table, noted = pd.DataFrame(summary).sort_values("claim", kind="stable"), notes(problems)
+    table = pd.DataFrame(summary).sort_values("claim", kind="stable")
     caption = "The next table has what each check measured."
-    section.items.append(Table("claims", "", caption, table, noted))
+    section.items.append(Table("claims", "", caption, table, noted, hidden=["note"]))
     checks = pd.DataFrame(details)
     section.items.append(Table("checks", "Every check", _INTERVALS, checks, noted, folded=True))
     return section
@@ -156,8 +161,8 @@ def _claimed(check: Check) -> str:
     return f"±{check.high:g}" if check.low == -check.high else f"{check.low:g} to {check.high:g}"
 
 
-def figures(problems: Sequence[Problem], looks: Looks) -> tuple[Section, set[str]]:
-    """Draw the paper's figures as far as their trials ran, and return those trials too."""
+def figures(problems: Sequence[Problem], looks: Looks) -> Section:
+    """Draw the paper's figures as far as their trials ran."""
     section, results = Section("The paper's figures", BANDS), problems[0].results
     legend = looks.of(section.first(results.distances, 8, "distances"))
     section.items.append(_clusters(looks))
@@ -168,7 +173,7 @@ def figures(problems: Sequence[Problem], looks: Looks) -> tuple[Section, set[str
             caption = f"Figure {number}. Test images under each condition."
             section.items += samples(section, problem, name, caption, problem.conditions())
     if not (occluded := _occluded(results)):
-        return section, set()
+        return section
     found = section.first(variants(results).items(), _MAX_VARIANTS // 2, "variants", itemgetter(0))
     points = {variant: _points(results, records) for variant, records in found}
     by_s_h = [("nmfsc", 0.5, s_h, role) for s_h in LEVELS for role in ("clean", "occluded")]
@@ -192,7 +197,7 @@ def figures(problems: Sequence[Problem], looks: Looks) -> tuple[Section, set[str
             name = f"figure-{number:02}" + (f"-{file_stem(variant, points)}" if variant else "")
             caption, body = f"Figure {number}. Test rates on {where}.", Grid(panels, 2, legend)
             section.items.append(Figure(name, where, caption, body, by_name[dataset].notes))
-    return section, {record.id for _, records in found for record in records}
+    return section
 
 
 def _clusters(looks: Looks) -> Figure:

@@ -143,7 +143,7 @@ def _study(results: Results, found: list[Problem], looks: Looks) -> Chapter:
         shown = {figure.name for answer in first.answers for figure in answer.figures}
         sections = [first, landscape(views, looks, shown), methods(found)]
         if results.report == "paper":
-            sections[1:1] = [paper.verdicts(found), paper.figures(found, looks)[0]]
+            sections[1:1] = [paper.verdicts(found), paper.figures(found, looks)]
             unpictured = [problem for problem in leading if problem.dataset not in DATASETS]
         sections += [swept, searches(found), mistakes(leading), fitted]
     sections += [record.failures(results), record.data(results, found, unpictured)]

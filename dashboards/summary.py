@@ -128,7 +128,7 @@ def _beside(problem: Problem, best: Ranked) -> list[Table]:
     if not others:
         return []
     others.sort(key=lambda row: -names.merit(row.measure, row.value))
-    measure = "rate" if best.measure == names.RATE else best.measure
+    measure = "rate" if best.measure == names.RATE else title(best.measure)
     rows = []
     for row in [best, *others[:_MAX_BESIDE]]:
         cells: dict[str, Any] = {
@@ -170,7 +170,7 @@ def _compared(column: str, found: Lead) -> dict[str, Any]:
 
 def _overview(problems: Sequence[Problem], name: str) -> Table:
     """Tabulate the best factorization and the best baseline of each problem."""
-    measure = "rate" if problems[0].measure == names.RATE else problems[0].measure
+    measure = "rate" if problems[0].measure == names.RATE else title(problems[0].measure)
     axes = ["dataset", *names.PROBLEM_AXES]
     places = [{"dataset": problem.dataset, **problem.axes} for problem in problems]
     varied = [axis for axis in axes if len({place.get(axis) for place in places}) > 1]
@@ -194,7 +194,9 @@ def _overview(problems: Sequence[Problem], name: str) -> Table:
             }
             row |= _compared("the baseline is", each)
         rows.append(row)
-    caption = "A baseline is a control, or a method that uses no factorization."
+    caption = "The best is chosen anew for each row."
+    if any("best baseline" in row for row in rows):
+        caption += " A baseline is a control, or a method that uses no factorization."
     if repaired:
         caption += " The column 'without repair' has the squared loss, and the same distance."
     if problems[0].focus != names.TRAIN:

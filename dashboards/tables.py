@@ -128,7 +128,7 @@ class Table:
         rows = (self.rows if self.data is None else self.data).copy()
         if self.notes and "dataset" in rows and rows["dataset"].isin(self.notes).any():
             rows["note"] = rows["dataset"].map(self.notes)
-        elif self.notes:
+        elif self.notes and "note" not in rows:
             rows["note"] = " ".join(f"{name}: {note}" for name, note in self.notes.items())
         return csv(rows)
 

@@ -167,8 +167,7 @@ class Contest:
         sizes = np.zeros(scores.shape[1:])
         try:
             for column, (seed, units) in enumerate(zip(self._seeds, self._units, strict=True)):
-                folds = crossfit.folds_of(units, self._tested)
-                outside = folds != np.arange(crossfit.FOLDS)[:, None]
+                outside = crossfit.outside(crossfit.folds_of(units, self._tested))
                 sizes[column] = outside.sum(axis=1)
                 score = self._scorer(outside)
                 for place, setting in enumerate(self.settings):

@@ -26,6 +26,11 @@ def folds_of(units: np.ndarray, tested: np.ndarray) -> np.ndarray:
     return np.searchsorted(tested, units) % FOLDS
 
 
+def outside(folds: np.ndarray) -> np.ndarray:
+    """Return a row for each fold, which is True at the images that are not in it."""
+    return folds != np.arange(FOLDS)[:, None]
+
+
 def seed_levels(scores: np.ndarray) -> np.ndarray:
     """Return how easy each seed is, from scores by setting and seed, and possibly by fold.
 

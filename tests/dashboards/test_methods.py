@@ -190,3 +190,12 @@ def test_studies_that_share_no_seed_are_not_paired():
     rows = two_studies(seed=7)["comparisons"].rows
     assert set(rows["seeds"]) == {0}
     assert rows["p"].isna().all()
+
+
+def test_a_searched_range_is_not_called_fixed():
+    rows = make.search("a", [0.2, 0.6], r=4) + make.grid(algorithm="nmf", r=4)
+    table = make.shown(make.study(rows, distances=("arc",)))[1]["methods-faces"]
+    assert table.footnotes() == [
+        "Fixed wherever they apply: r=4, distance=arc.",
+        "Searched: s_w=0.1..0.9.",
+    ]

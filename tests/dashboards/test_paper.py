@@ -1,4 +1,7 @@
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from dashboards import paper
@@ -27,7 +30,7 @@ def claims(results):
 
 
 def drawn(results):
-    return paper.figures(problems(results), Looks())[0].items
+    return paper.figures(problems(results), Looks()).items
 
 
 def verdicts(results):
@@ -75,6 +78,20 @@ def test_the_share_of_checks_that_hold_is_given():
 
     ninth = claims(make.paper(lambda *point: min(rate(*point), 1))).set_index("claim").loc[9]
     assert list(ninth[["checks", "hold", "fail"]]) == [3, 2, 1]
+
+
+def test_the_best_occluded_rate_is_the_fair_one():
+    results = make.paper(dataset="usps", seed=[0, 1, 2])
+    checks = paper.verdicts(problems(results)).items[1].rows
+    (measured,) = checks.query("claim == 9 and dataset == 'usps'")["measured"]
+    assert measured == pytest.approx(results.winner().value)
+    assert measured < problems(results)[0].settings()[0].value
+
+
+def test_a_claim_has_only_the_notes_of_its_own_datasets():
+    table = paper.verdicts(problems(make.paper(as_claimed, dataset="cbcl"))).items[0]
+    rows = pd.read_csv(io.BytesIO(table.csv()))
+    assert list(rows.dropna(subset="note")["claim"]) == [1, 2, 7, 8, 9]
 
 
 def test_seeds_that_disagree_leave_a_claim_open():
