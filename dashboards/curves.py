@@ -10,8 +10,8 @@ import numpy as np
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Look, Looks, Plot, Series
 from dashboards.page import Section
-from dashboards.problems import DAMAGE, Problem, describe, in_turns, notes, occlusion, title
-from study.results.ranked import Ranked
+from dashboards.problems import Problem, describe, in_turns, notes, occlusion
+from study.results.ranked import DAMAGE, Ranked, title
 from tasks import names
 from tasks.conditions.conditions import COVERED_SHARE, Occlusion
 from tasks.methods import catalogue
@@ -179,7 +179,7 @@ def _figure(
         others = [describe(a, v) for a, v in first.axes.items() if a != axis and v != names.CLEAN]
         tested = [f"tested on {first.focus}"] if first.focus != names.TRAIN else []
         heading = ", ".join([first.dataset, *others, *tested])
-        stem = "-".join([file_stem(first.dataset, first.results.datasets), *map(file_stem, others)])
+        stem = "-".join([first.dataset_stem, *map(file_stem, others)])
         stem = f"methods-by-{'damage' if axis == DAMAGE else axis}-{stem}"
         tuned = "a setting that is chosen anew at each point"
     caption = (

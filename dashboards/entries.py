@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dashboards.problems import DAMAGE, describe, occlusion, title
+from dashboards.problems import describe, occlusion
 from study.results.comparing import Comparison, Row, TableCell
+from study.results.ranked import DAMAGE, title
 from study.results.results import Results
 from tasks import names
 from tasks.methods import catalogue

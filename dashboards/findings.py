@@ -7,11 +7,21 @@ from dashboards import glossary
 from dashboards.landscape import LandscapeView
 from dashboards.page import Statement, WinningValue
 from dashboards.problems import Problem
-from dashboards.wording import chosen, marked, rounded, some
+from dashboards.wording import chosen, marked, some
 from study.results.landscape import in_order
-from study.results.ranked import DISTANCE, Ranked, Setting, listed
+from study.results.ranked import DISTANCE, STAND_INS, Ranked, Setting, grouped, listed, rounded
 from study.results.statistics import holm
-from study.results.verdict import BETTER, TIE, UNTESTED, WORSE, Lead, Verdict, lead, p_words
+from study.results.verdict import (
+    BETTER,
+    TIE,
+    UNTESTED,
+    WORSE,
+    Lead,
+    Verdict,
+    describe_control,
+    lead,
+    p_words,
+)
 from tasks import names
 
 EXPORTED = "The command nmf-study export saves it as a model."
@@ -29,7 +39,7 @@ _MAX_NUMBERS, _MAX_VALUES = 3, 12  # axes whose values are tested, and values of
 def choices(problem: Problem, best: Ranked) -> list[WinningValue]:
     """Return the values that won, but for the usual ones that no search chose."""
     axes = rounded(best.chosen, best.searched)
-    if best.distance not in (names.CLUSTERS, names.FIT):
+    if best.distance not in STAND_INS:
         axes[DISTANCE] = best.distance
     found = []
     for axis, value in axes.items():
@@ -110,9 +120,7 @@ def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
     contest = problem.results.judge.contest(problem.dataset, problem=problem.axes)
     found: dict[str, dict[str, Lead]] = {}
     for axis in best.tuned:
-        groups: dict[object, list[Setting]] = {}
-        for setting in best.members:
-            groups.setdefault(setting.axes.get(axis), []).append(setting)
+        groups = _by_value(best, axis)
         if (
             axis not in best.searched
             and 1 < len(groups) <= _MAX_VALUES
@@ -123,6 +131,10 @@ def _numbers(problem: Problem, best: Ranked) -> dict[str, dict[str, Lead]]:
             adjusted = zip(tests, holm([each.p for each in tests]), strict=True)
             found[axis] = {_value(x.second, axis): replace(x, p=float(p)) for x, p in adjusted}
     return found
+
+
+def _by_value(row: Ranked, axis: str) -> dict[object, list[Setting]]:
+    return grouped(row.members, lambda setting: setting.axes.get(axis))
 
 
 def declined(problem: Problem) -> Iterator[Statement]:
@@ -150,13 +162,7 @@ def controls(verdict: Verdict) -> Iterator[Statement]:
         if each.second.control and each.value < 0:
             beaten.setdefault(each.second.method, ("the best factorization", each))
     for whom, each in beaten.values():
-        control, value = f"The control {marked(each.second)}", f"{each.second.value:.3f}"
-        if each.outcome == WORSE:
-            said = f"{control} beats {whom}, with {value} ({p_words(each.p)})."
-        else:
-            doubt = ", though that may be chance" if each.outcome == TIE else ""
-            said = f"{control} is ahead of {whom}, with {value}{doubt}."
-        yield Statement("Control", WORSE, said)
+        yield Statement("Control", WORSE, describe_control(each, marked(each.second), whom))
 
 
 def importance(view: LandscapeView) -> list[Statement]:

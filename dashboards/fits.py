@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Looks, Mosaic, Plot, Series
 from dashboards.methods import matrix
 from dashboards.mistakes import FULL_TRUST
 from dashboards.page import MAX_DATASETS, Section, evenly
-from dashboards.problems import Problem, best_of_each
+from dashboards.problems import Problem, best_of_each, by_dataset
 from dashboards.tables import Table
-from dashboards.wording import chosen, method, rounded
+from dashboards.wording import chosen, method, tried
 from study.results.ranked import scoring_axes
 from study.results.results import Results
 from study.tracking.records import Record
@@ -34,10 +33,8 @@ _ERRORS = {
 
 def fits(problems: Sequence[Problem], looks: Looks) -> Section:
     """Show each dataset's codes, bases and repairs, and then how the fits converged."""
-    section, by_dataset = Section("Fits"), dict[str, list[Problem]]()
-    for problem in problems:
-        by_dataset.setdefault(problem.dataset, []).append(problem)
-    for own in section.first(by_dataset.values(), MAX_DATASETS, "datasets", lambda p: p[0].dataset):
+    section, datasets = Section("Fits"), by_dataset(problems)
+    for own in section.first(datasets, MAX_DATASETS, "datasets", lambda p: p[0].dataset):
         with section.pictures():
             section.items += _codes(own[0], section, looks)
         if own[0].pictured:
@@ -46,14 +43,14 @@ def fits(problems: Sequence[Problem], looks: Looks) -> Section:
             with section.pictures():
                 section.items += _repairs(own, section)
         section.items += _recovery(own)
-    section.items += _convergence([own[0] for own in by_dataset.values()], section, looks)
+    section.items += _convergence([own[0] for own in datasets], section, looks)
     return section
 
 
 def _fit(results: Results, record: Record, axes: Mapping[str, Any] | None = None) -> str:
     """Name a trial's fit by some `axes`; by default, by all that bear on it."""
     later = {"projection", "align", *scoring_axes(results.launch)}
-    given = axes or rounded(record.axes, list(results.searched.get(record.cell or "", {})))
+    given = axes or tried(results, record)
     kept = {axis: value for axis, value in given.items() if axis not in later}
     return method(kept) + " (sees labels)" * results.launch.supervised(record.axes)
 
@@ -82,7 +79,7 @@ def _leading(problem: Problem) -> list[Record]:
 def _codes(problem: Problem, section: Section, looks: Looks) -> list[Figure]:
     """Map the best clustering's codes into two dimensions, with a colour for each class."""
     verdict = problem.verdict()
-    best = verdict and (verdict.factorization or verdict.winner)
+    best = verdict and verdict.featured
     if not best or best.distance != names.CLUSTERS:
         return []
     stored = problem.results.stored(best.trial)
@@ -153,7 +150,7 @@ def _repairs(problems: list[Problem], section: Section) -> list[Figure]:
         "repairs. Look for whether the black pixels are the damaged ones."
     )
     dataset, body = problems[0].dataset, Mosaic(rows, _VIEWS * (len(rows[0][1]) // len(_VIEWS)))
-    return [Figure(f"repairs-{file_stem(dataset, results.datasets)}", dataset, caption, body)]
+    return [Figure(f"repairs-{problems[0].dataset_stem}", dataset, caption, body)]
 
 
 def _recovery(problems: list[Problem]) -> list[Table]:
@@ -172,7 +169,7 @@ def _recovery(problems: list[Problem]) -> list[Table]:
         ]
         caption = f"{what} against the undamaged training images of {dataset}, under each damage."
         if rows and column in results.table:
-            name = f"{stem}-{file_stem(dataset, results.datasets)}"
+            name = f"{stem}-{problems[0].dataset_stem}"
             tables.append(matrix(name, f"{dataset}: {title}", caption, rows, sign))
     return tables
 

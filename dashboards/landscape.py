@@ -21,10 +21,10 @@ from dashboards.figures import (
     Surface,
 )
 from dashboards.page import MAX_DATASETS, Section
-from dashboards.problems import Problem, title
+from dashboards.problems import Problem
 from dashboards.tradeoffs import tradeoffs
 from study.results.landscape import Axis, Landscape, Observation, in_order, is_number
-from study.results.ranked import Ranked
+from study.results.ranked import STAND_INS, Ranked, title, with_distance
 from tasks import names
 
 _MAX_LINES = 8
@@ -160,7 +160,7 @@ class LandscapeView:
 
     def _figure(self, stem: str, distance: str, caption: str, body: Grid | Bars) -> Figure:
         problem, heading = self.problem, self._heading
-        if distance not in ("", names.CLUSTERS, names.FIT):
+        if distance not in ("", *STAND_INS):
             heading += f", with {distance}"
         return Figure(f"{stem}-{problem.stem}", heading, caption, body, problem.notes)
 
@@ -242,10 +242,7 @@ def landscape(views: Sequence[LandscapeView], looks: Looks, shown: Collection[st
 
 
 def _line_name(row: Ranked) -> str:
-    if not row.reads_fit:
-        return row.distance
-    alone = row.distance in (names.CLUSTERS, names.FIT)
-    return row.axes["algorithm"] + ("" if alone else f" with {row.distance}")
+    return with_distance(row.axes["algorithm"], row.distance) if row.reads_fit else row.distance
 
 
 def _keys(legend: dict[str, Look], plots: Sequence[Plot]) -> dict[str, Look]:

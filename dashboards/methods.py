@@ -11,12 +11,12 @@ import pandas as pd
 from dashboards.entries import Entry, comparisons_of, entries_of
 from dashboards.escaping import file_stem
 from dashboards.page import Section
-from dashboards.problems import Problem, notes, title
+from dashboards.problems import Problem, notes
 from dashboards.tables import Table, text
 from dashboards.times import times
 from study.results import statistics
 from study.results.comparing import word
-from study.results.ranked import DISTANCE, Ranked, listed
+from study.results.ranked import DISTANCE, STAND_INS, Ranked, listed, title
 from study.results.results import Results
 from study.results.verdict import BETTER, LEVEL, TIE, WORSE, describe_test, lead, p_words
 from tasks import names
@@ -276,7 +276,7 @@ def _remarks(entries: Sequence[Entry]) -> list[str]:
         fixed: list[str] = []
         searched: list[str] = []
         for axis, value in axes.items():
-            if value not in (names.CLUSTERS, names.FIT):
+            if value not in STAND_INS:
                 words = f"{axis}={value}" if axis == DISTANCE else word(axis, value)
                 (searched if (axis, value) in ranges else fixed).append(words)
         where = f" in {study.name}" if len(common) > 1 else ""

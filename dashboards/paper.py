@@ -16,9 +16,10 @@ from dashboards.curves import BANDS, curve
 from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Grid, Look, Looks, Plot, Series
 from dashboards.page import Section
-from dashboards.problems import Problem, notes, occlusion, title
+from dashboards.problems import Problem, notes, occlusion
 from dashboards.record import samples
 from dashboards.tables import Table
+from study.results.ranked import title
 from study.results.results import Results
 from study.tracking.records import Record
 from tasks import names

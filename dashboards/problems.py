@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +10,13 @@ from dashboards.escaping import file_stem
 from study.results.comparing import Comparison
 from study.results.contest import Contest
 from study.results.judge import ProblemAxes
-from study.results.ranked import Ranked, Setting
-from study.results.ranked import title as title
+from study.results.ranked import DAMAGE, Item, Ranked, Setting, grouped
 from study.results.results import Results
 from study.results.verdict import Lead, Verdict
 from study.tracking.addresses import shareable
 from tasks import names
 from tasks.conditions.conditions import Occlusion
 from tasks.data.dataset import Dataset
-
-DAMAGE = "train_occlusion"
-
-Item = TypeVar("Item")
 
 
 class Problem:
@@ -41,8 +36,8 @@ class Problem:
         What `Dataset.summary` says, or nothing if the images are not on this machine.
     note
         What must go wherever its rates do.
-    stem
-        Its part of a file's name.
+    stem, dataset_stem
+        Its part of a file's name, and that of its dataset alone.
     """
 
     def __init__(
@@ -56,7 +51,8 @@ class Problem:
         self.measure, self.focus = results.objective.measure, results.judge.focus(dataset)
         self.pictured = self.facts.shape[0] > 1
 
-        self.name, self.stem = dataset, file_stem(dataset, results.datasets)
+        self.dataset_stem = file_stem(dataset, results.datasets)
+        self.name, self.stem = dataset, self.dataset_stem
         damages = [problem[DAMAGE] for problem in results.judge.problems(dataset)]
         for axis, value in axes.items():
             if value != names.CLEAN:
@@ -143,12 +139,14 @@ def notes(found: Iterable[Problem]) -> dict[str, str]:
     return {problem.dataset: problem.note for problem in found if problem.note}
 
 
+def by_dataset(found: Iterable[Problem]) -> list[list[Problem]]:
+    """Return the problems of each dataset."""
+    return list(grouped(found, lambda problem: problem.dataset).values())
+
+
 def best_of_each(items: Iterable[Item], kind: Callable[[Item], Hashable]) -> list[Item]:
     """Keep the first item of each kind."""
-    first: dict[Hashable, Item] = {}
-    for item in items:
-        first.setdefault(kind(item), item)
-    return list(first.values())
+    return [own[0] for own in grouped(items, kind).values()]
 
 
 def in_turns(items: Sequence[Item], kind: Callable[[Item], Hashable]) -> list[Item]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dashboards.escaping import file_stem
 from dashboards.figures import Figure, Mosaic
 from dashboards.mistakes import recogniser
 from dashboards.page import MAX_DATASETS, Section, evenly
@@ -70,7 +69,7 @@ def data(results: Results, problems: Sequence[Problem], pictured: Sequence[Probl
 def hidden_images(section: Section, problem: Problem) -> list[Figure]:
     """Show a few test images as they are, and as they were hidden for the winner's test."""
     caption = "Some of the test images. Look at how much of each was left to recognise."
-    name = f"samples-{file_stem(problem.dataset, problem.results.datasets)}"
+    name = f"samples-{problem.dataset_stem}"
     return samples(section, problem, name, caption, _shown_first(problem))
 
 
@@ -110,10 +109,7 @@ def _classes(problem: Problem) -> list[Table]:
     seed = problem.results.records[problem.trials[0]].axes["seed"]
     counts = [{"class": name, **own} for name, own in images.counts(seed).items()]
     caption = f"The number of images under seed {seed}. Check that these are the classes you meant."
-    name, heading = (
-        f"counts-{file_stem(problem.dataset, problem.results.datasets)}",
-        f"{problem.dataset}: images in each class",
-    )
+    name, heading = f"counts-{problem.dataset_stem}", f"{problem.dataset}: images in each class"
     return [Table(name, heading, caption, pd.DataFrame(counts), folded=True)]
 
 

@@ -157,7 +157,7 @@ def _illustrations(
     view: LandscapeView, first: Section, later: list[Section], looks: Looks
 ) -> list[Figure]:
     """Return the hidden test images, and the one figure that best supports the answer."""
-    problem = view.problem
+    problem, stem = view.problem, view.problem.dataset_stem
     samples = record.hidden_images(first, problem)
 
     def take(*kinds: str) -> list[Figure]:
@@ -170,7 +170,6 @@ def _illustrations(
                         return [item]
         return []
 
-    stem = file_stem(problem.dataset, problem.results.datasets)
     if problem.damage != names.CLEAN and (repairs := take("repairs")):
         return repairs + samples
     supporting = take("methods-by-damage", "methods-by-classes", "methods-by-labelled")

@@ -6,9 +6,10 @@ from dataclasses import replace
 import pandas as pd
 
 from dashboards.page import Section
-from dashboards.problems import Problem, notes, title
+from dashboards.problems import Problem, notes
 from dashboards.tables import Table
-from dashboards.wording import method, rounded
+from dashboards.wording import method, tried
+from study.results.ranked import title
 from tasks import names
 
 _MAX_UNFOLDED = 12  # rows
@@ -24,7 +25,7 @@ def searches(problems: Sequence[Problem]) -> Section:
         for record in (results.records[trial] for trial in problem.trials):
             if record.stage != names.BEST or objective.name not in record.metrics:
                 continue
-            chosen = method(rounded(record.axes, list(results.searched.get(record.cell or "", {}))))
+            chosen = method(tried(results, record))
             chosen += " (sees labels)" * results.launch.supervised(record.axes)
             row = {"dataset": problem.dataset, "problem": problem.name, "seed": record.axes["seed"]}
             row["chosen"] = chosen

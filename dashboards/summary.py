@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from dashboards import findings, glossary
-from dashboards.escaping import file_stem
 from dashboards.landscape import LandscapeView
 from dashboards.page import EXPLANATION, Answer, BigNumber, Section, Statement
-from dashboards.problems import DAMAGE, Problem, best_of_each, notes, occlusion, title
+from dashboards.problems import Problem, best_of_each, by_dataset, notes, occlusion
 from dashboards.tables import Table
 from dashboards.wording import brief, marked, outcome, seconds
-from study.results.ranked import Ranked
+from study.results.ranked import DAMAGE, Ranked, title
 from study.results.verdict import BETTER, TIE, UNTESTED, Lead, Verdict, describe_test, lead
 from tasks import names
 
@@ -25,19 +24,17 @@ _CSV_ONLY = ("lead", "p")
 
 def summary(problems: Sequence[Problem]) -> tuple[Section, list[LandscapeView]]:
     """Return an answer for each dataset, without figures, and the landscape that goes with it."""
-    section, by_dataset = Section("Summary"), dict[str, list[Problem]]()
-    for problem in problems:
-        if problem.verdict():
-            by_dataset.setdefault(problem.dataset, []).append(problem)
-    if len(by_dataset) > 1 and all(len(own) == 1 for own in by_dataset.values()):
-        section.items.append(_overview([own[0] for own in by_dataset.values()], "best"))
+    section = Section("Summary")
+    datasets = by_dataset(problem for problem in problems if problem.verdict())
+    if len(datasets) > 1 and all(len(own) == 1 for own in datasets):
+        section.items.append(_overview([own[0] for own in datasets], "best"))
     views = []
-    for own in by_dataset.values():
+    for own in datasets:
         worst = _most_damaged(own)
         views.append(view := LandscapeView(worst or own[0], _best(worst or own[0])))
         answer = _damage_answer(own, view) if worst else _answer(view)
         if len(own) > 1:
-            answer.tables.insert(0, _overview(own, f"best-{file_stem(own[0].dataset, by_dataset)}"))
+            answer.tables.insert(0, _overview(own, f"best-{own[0].dataset_stem}"))
         section.answers.append(answer)
     return section, views
 
@@ -49,9 +46,7 @@ def _verdict(problem: Problem) -> Verdict:
 
 
 def _best(problem: Problem) -> Ranked:
-    """Return the best factorization or, if the study has none, its winner."""
-    verdict = _verdict(problem)
-    return verdict.factorization or verdict.winner
+    return _verdict(problem).featured
 
 
 def _task(problem: Problem, name: str) -> str:
@@ -132,10 +127,10 @@ def _beside(problem: Problem, best: Ranked) -> list[Table]:
     rows = []
     for row in [best, *others[:_MAX_BESIDE]]:
         cells: dict[str, Any] = {
-            "method": brief(problem, row),
+            "method": brief(problem.results, row),
             EXPLANATION: _role(problem, row, best),
         }
-        cells |= {measure: row.value, "seconds": seconds(problem, row)}
+        cells |= {measure: row.value, "seconds": seconds(problem.results, row)}
         if row is not best:
             cells |= _compared("compared with the first row", lead(best, row))
         rows.append(cells)
@@ -183,13 +178,15 @@ def _overview(problems: Sequence[Problem], name: str) -> Table:
             row["training images" if axis == DAMAGE else axis] = str(place.get(axis))
         if repaired:
             row["without repair"] = (_unrepaired(problem) or best).value
-        row |= {"best factorization" if best.factorizes else "best method": brief(problem, best)}
+        row |= {
+            "best factorization" if best.factorizes else "best method": brief(problem.results, best)
+        }
         row[measure] = best.value
         # A fit that is told the hidden pixels is a ceiling, and no rival.
         baselines = [each for each in verdict.baselines if each.second.axes.get("loss") != "masked"]
         for each in baselines[:1]:
             row |= {
-                "best baseline": brief(problem, each.second),
+                "best baseline": brief(problem.results, each.second),
                 f"its {measure}": each.second.value,
             }
             row |= _compared("the baseline is", each)

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from dashboards.escaping import latex, printed_length, spreadsheet_cell
+from study.results.verdict import SMALLEST_P
 from tasks.system import replacing
 
 MAX_ROWS = 400  # on the page and in LaTeX; the CSV file has them all
 
 _FORMATS = {"lead": "+.3f", "p": ".2g"}
-_SMALLEST_P = 0.001  # that is spelled out; the CSV file has the number
 
 # Widths are in digits of LaTeX's \footnotesize text.
 _LINE = 108  # 6.5 inches hold 110
@@ -89,7 +89,7 @@ class Table:
             texts = [text(value, _FORMATS.get(str(name), ".3f")) for value in values]
             if name == "p" and not is_value:
                 pairs = zip(values, texts, strict=True)
-                texts = [f"< {_SMALLEST_P}" if own and p < _SMALLEST_P else own for p, own in pairs]
+                texts = [f"< {SMALLEST_P}" if own and p < SMALLEST_P else own for p, own in pairs]
             if is_value or (any(texts) and name not in (*self.heading, *self.hidden)):
                 is_number = is_value or pd.api.types.is_numeric_dtype(values)
                 bold = {row for row, column in self.bold if column == place}

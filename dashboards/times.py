@@ -1,13 +1,13 @@
 """The table of the time that each method takes to fit, and to recognise an image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 import pandas as pd
 
 from dashboards.entries import Entry
 from dashboards.tables import Table
-from study.tracking.records import Record
+from dashboards.wording import timed_trials
 from tasks import names
 
 
@@ -48,24 +48,13 @@ def _fit_seconds(entry: Entry) -> list[float]:
 
 
 def _recognition_milliseconds(entry: Entry) -> list[float]:
-    ranked, launch = entry.cell.ranked, entry.results.launch
+    ranked = entry.cell.ranked
     if not ranked.answers:
         return []
-    records: Iterable[Record] = ranked.records
-    if not ranked.reads_fit:  # Only one of the trials that it ran beside has computed it.
-        records = (
-            record
-            for record in entry.results.records.values()
-            if record.axes["dataset"] == ranked.dataset
-            and launch.ignores_fit(record.axes, ranked.distance)
-            and ranked.chosen.items() <= record.axes.items()
-        )
     # The facts count the first seed's images of all the classes, so scale them to this row's.
     sizes = {name: size for name, size in ranked.facts.test.items() if name != names.TRAIN}
     tested = fmean(len(answers.truth) for answers in ranked.answers.values())
     images = sum(sizes.values()) * tested / sizes[ranked.condition]
     name = f"recognition_seconds/{ranked.distance}"
-    timed = (
-        record for record in records if name in record.metrics and record.stage != names.SEARCH
-    )
-    return [1000 * record.metrics[name] / images for record in timed]
+    timed = (record.metrics for record in timed_trials(entry.results, ranked))
+    return [1000 * metrics[name] / images for metrics in timed if name in metrics]

@@ -9,9 +9,9 @@ import numpy as np
 
 from dashboards.figures import BEST, TRIED, Figure, Grid, Look, Looks, Plot, Series
 from dashboards.page import Section
-from dashboards.problems import Problem, title
-from dashboards.wording import chosen, method, rounded, seconds, trial_seconds
-from study.results.ranked import Ranked
+from dashboards.problems import Problem
+from dashboards.wording import chosen, method, seconds, trial_seconds, tried
+from study.results.ranked import Ranked, title
 from study.tracking.records import Record
 from tasks import names
 
@@ -87,11 +87,11 @@ def _dots(problem: Problem) -> list[_Dot]:
         value, clean = (fmean(r.metrics.get(key, np.nan) for r in records) for key in keys)
         return _Dot(name, value, clean, time)
 
-    dots = [dot(chosen(s), s.records, s.distance, seconds(problem, s)) for s in problem.settings()]
+    dots = [dot(chosen(s), s.records, s.distance, seconds(results, s)) for s in problem.settings()]
     distances = results.judge.measured(problem.dataset, problem.measure)[problem.focus]
     for record in (results.records[trial] for trial in problem.trials):
         if record.stage == names.SEARCH and not record.cause:
-            axes = rounded(record.axes, list(results.searched.get(record.cell or "", {})))
+            axes = tried(results, record)
             for distance in distances:
                 if not results.launch.ignores_fit(record.axes, distance):
                     time = trial_seconds([record], distance)

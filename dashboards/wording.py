@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from dashboards.problems import Problem
-from study.results.ranked import Setting, listed
+from study.results.ranked import Setting, listed, rounded, with_distance
+from study.results.results import Results
 from study.results.verdict import BETTER, TIE, WORSE, Lead, p_words
 from study.tracking.records import Record
 from tasks import names
@@ -18,15 +18,12 @@ def method(axes: Mapping[str, Any], distance: str = names.FIT) -> str:
     """Name a setting and its distance, as in `nmfsc r=16 s_w=0.7 with parts`."""
     left_out = ("dataset", "seed", *names.PROBLEM_AXES)
     words = names.describe({a: value for a, value in axes.items() if a not in left_out}, digits=10)
-    return words if distance in (names.CLUSTERS, names.FIT) else f"{words} with {distance}"
+    return with_distance(words, distance)
 
 
-def rounded(axes: Mapping[str, Any], searched: Sequence[str]) -> dict[str, Any]:
-    """Round what a search chose to three digits. A grid's values stay as they were given."""
-    return {
-        axis: float(f"{value:.3g}") if axis in searched and isinstance(value, float) else value
-        for axis, value in axes.items()
-    }
+def tried(results: Results, record: Record) -> dict[str, Any]:
+    """Return a trial's axes, with those that a search chose rounded."""
+    return rounded(record.axes, results.searched.get(record.cell or "", {}))
 
 
 def chosen(setting: Setting, without: Collection[str] = ()) -> str:
@@ -45,9 +42,9 @@ def marked(setting: Setting, without: Collection[str] = ()) -> str:
     return chosen(setting, without) + "".join(remarks)
 
 
-def brief(problem: Problem, setting: Setting) -> str:
+def brief(results: Results, setting: Setting) -> str:
     """Name a method for a table, without the minor parameters that the study never varies."""
-    every = [record.axes for record in problem.results.records.values()]
+    every = [record.axes for record in results.records.values()]
     algorithm = setting.records[0].axes["algorithm"]
 
     def is_fixed(axis: str) -> bool:
@@ -75,17 +72,24 @@ def some(words: Sequence[str]) -> str:
     return listed(words)
 
 
-def seconds(problem: Problem, setting: Setting) -> float:
+def seconds(results: Results, setting: Setting) -> float:
     """Return a setting's mean time to fit and to label the test images, or NaN if it is unknown."""
+    return trial_seconds(timed_trials(results, setting), setting.distance, fit=setting.reads_fit)
+
+
+def timed_trials(results: Results, setting: Setting) -> Sequence[Record]:
+    """Return the trials that may hold the time that a setting took to label the test images."""
     if setting.reads_fit:
-        return trial_seconds(setting.records, setting.distance)
+        return setting.records
     # Such a method is computed by just one of the trials that it ran beside.
-    every = (problem.results.records[trial] for trial in problem.trials)
-    same = (r for r in every if all(r.axes.get(a) == v for a, v in setting.chosen.items()))
-    ignoring = [r for r in same if problem.results.launch.ignores_fit(r.axes, setting.distance)]
-    return trial_seconds(
-        [r for r in ignoring if r.stage != names.SEARCH], setting.distance, fit=False
-    )
+    wanted = {"dataset": setting.dataset, **setting.chosen}
+    return [
+        record
+        for record in results.records.values()
+        if record.stage != names.SEARCH
+        and wanted.items() <= record.axes.items()
+        and results.launch.ignores_fit(record.axes, setting.distance)
+    ]
 
 
 def trial_seconds(records: Sequence[Record], distance: str, *, fit: bool = True) -> float:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from study.results.judge import Judge, ProblemAxes
-from study.results.ranked import DISTANCE, Ranked, Setting, shared_axes, variant
+from study.results.ranked import DAMAGE, DISTANCE, Ranked, Setting, shared_axes, variant
 from study.results.verdict import Lead, lead, one_of_many
 from tasks import names
 
-_ALGORITHM, _DAMAGE = "algorithm", "train_occlusion"
+_ALGORITHM = "algorithm"
 
 
 class ProblemColumn(NamedTuple):
@@ -173,8 +173,8 @@ class Comparison:
             if not self.judge.measured(dataset, self.measure):
                 continue
             problems, hidden = self.judge.problems(dataset), set(self.by)
-            if all(problem[_DAMAGE] == names.CLEAN for problem in problems):
-                hidden.add(_DAMAGE)
+            if all(problem[DAMAGE] == names.CLEAN for problem in problems):
+                hidden.add(DAMAGE)
             for problem in problems:
                 shown = tuple((axis, problem[axis]) for axis in problem if axis not in hidden)
                 yield ProblemColumn(dataset, shown), problem

@@ -13,7 +13,16 @@ import numpy as np
 
 from study.results import crossfit
 from study.results.evidence import StoredLabels
-from study.results.ranked import Answers, Ranked, Setting, kind, tuned_axes, variant, whole_tests
+from study.results.ranked import (
+    Answers,
+    Ranked,
+    Setting,
+    grouped,
+    kind,
+    tuned_axes,
+    variant,
+    whole_tests,
+)
 from study.tracking.records import Unavailable
 from tasks import names
 
@@ -48,11 +57,11 @@ class Contest:
         """The usual rows, best first."""
         return list(self.rows(variant).values())
 
-    def rows(self, key: Callable[[Setting], Hashable]) -> dict[Hashable, Ranked]:
-        """Return a row for the settings with each `key`, best first."""
-        members: dict[Hashable, list[Setting]] = {}
-        for setting in self.settings:
-            members.setdefault(key(setting), []).append(setting)
+    def rows(
+        self, key: Callable[[Setting], Hashable], among: Sequence[Setting] | None = None
+    ) -> dict[Hashable, Ranked]:
+        """Return a row for the settings with each `key`, best first, by default `among` all."""
+        members = grouped(self.settings if among is None else among, key)
         rows = [self.row(own) for own in members.values()]
         keys = list(members)
         return {keys[place]: rows[place] for place in self.order(rows)}

@@ -9,7 +9,7 @@ import numpy as np
 from study.results import contest
 from study.results.contest import Contest
 from study.results.evidence import StoredLabels
-from study.results.ranked import Ranked, gather
+from study.results.ranked import DAMAGE, Ranked, gather
 from study.results.stored import StoredTrial
 from study.results.verdict import Verdict, decide
 from study.tracking.records import Record
@@ -19,7 +19,7 @@ from tasks.errors import InputError, unknown
 ProblemAxes = Mapping[str, Any]
 """A value for each of `names.PROBLEM_AXES` that a dataset's trials use."""
 
-_DAMAGE, _LABELLED = "train_occlusion", "labelled"
+_LABELLED = "labelled"
 
 
 class Judge:
@@ -217,7 +217,7 @@ class Judge:
         hides_labels = any(record.axes.get(_LABELLED) is not None for record in records)
         keys = {}
         for record in records:
-            axes = {_DAMAGE: names.CLEAN, **record.axes}
+            axes = {DAMAGE: names.CLEAN, **record.axes}
             if hides_labels and self.launch.supervised(axes) and axes.get(_LABELLED) is None:
                 axes[_LABELLED] = 1.0
             keys[record.id] = tuple(
@@ -226,8 +226,8 @@ class Judge:
         # A trial that sees no labels competes under every share of labels.
         distinct = list(dict.fromkeys(keys.values()))
         whole = [key for key in distinct if not any(set(key) < set(other) for other in distinct)]
-        damages = [*self.launch.train_occlusions, *(dict(key)[_DAMAGE] for key in whole)]
-        whole.sort(key=lambda key: damages.index(dict(key)[_DAMAGE]))
+        damages = [*self.launch.train_occlusions, *(dict(key)[DAMAGE] for key in whole)]
+        whole.sort(key=lambda key: damages.index(dict(key)[DAMAGE]))
         homes = {key: [other for other in whole if set(key) <= set(other)] for key in distinct}
         found: dict[tuple, list[str]] = {key: [] for key in whole}
         for trial, key in keys.items():

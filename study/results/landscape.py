@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from study.results.ranked import Ranked, is_control, scoring_axes
+from study.results.ranked import Ranked, grouped, is_control, scoring_axes
 from study.results.surrogate import GaussianProcess
 from study.tracking.records import Record
 from tasks import names
@@ -375,10 +375,8 @@ class Landscape:
 
     def _groups(self, name: str) -> list[list[int]]:
         """Return the places of the points that have each value of a parameter."""
-        groups: dict[Any, list[int]] = {}
-        for place, point in enumerate(self.points):
-            groups.setdefault(point.setting.get(name), []).append(place)
-        return list(groups.values())
+        places = range(len(self.points))
+        return list(grouped(places, lambda place: self.points[place].setting.get(name)).values())
 
     def _fanova(self, values: np.ndarray) -> Iterable[tuple[str, float]]:
         """Ask Optuna, which leaves out joint effects. It gets numbers that are already scaled."""

@@ -5,11 +5,11 @@ search counts as one setting, and is represented by its refits. A *row* holds th
 method, of which the best is chosen.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,12 @@ from tasks.methods import catalogue
 
 DISTANCE = "distance"
 """The name of the distance or classifier, where it is treated as one more axis."""
+STAND_INS = names.CLUSTERS, names.FIT
+"""They take a distance's place in a measure of the fit itself, and are no choice of the user's."""
+DAMAGE = "train_occlusion"
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 _TITLES = {
     names.RATE: "recognition rate",
@@ -33,7 +39,7 @@ _TITLES = {
     names.HOLDOUT: "held-out error",
 }
 _SEARCHED_DIGITS = 3  # in a name; a search tells no finer values apart
-_BEFORE_THE_FIT = ("align", "train_occlusion", "classes")
+_BEFORE_THE_FIT = ("align", DAMAGE, "classes")
 """The axes that also bear on a method that does not read the fit."""
 
 
@@ -149,19 +155,13 @@ class Setting:
     @property
     def method(self) -> str:
         """Its name, with the values that won. One that reads no fit is named for its distance."""
-        axes = self.chosen
-        for axis in self.searched:
-            if isinstance(axes.get(axis), float):
-                axes[axis] = float(f"{axes[axis]:.{_SEARCHED_DIGITS}g}")
-        return self._named(axes)
+        return self._named(rounded(self.chosen, self.searched))
 
     def _named(self, axes: Mapping[str, Any]) -> str:
         words = names.describe(axes, digits=10)
         if not self.reads_fit:
             return f"{self.distance} {words}".strip()
-        if self.distance in (names.FIT, names.CLUSTERS):  # They are no choice of the user's.
-            return words
-        return f"{words} with {self.distance}"
+        return with_distance(words, self.distance)
 
     def by_seed(self) -> dict[int, Record]:
         """Return its record for each seed."""
@@ -339,6 +339,25 @@ class Ranked(Setting):
 def title(measure: str) -> str:
     """Return a measure's name as a paper would print it."""
     return _TITLES.get(measure, measure)
+
+
+def with_distance(words: str, distance: str) -> str:
+    """Add a distance to a method's name, unless it only stands in for one."""
+    return words if distance in STAND_INS else f"{words} with {distance}"
+
+
+def rounded(axes: Mapping[str, Any], searched: Collection[str]) -> dict[str, Any]:
+    """Round what a search chose. A grid's values stay as they were given."""
+    floats = [axis for axis in searched if isinstance(axes.get(axis), float)]
+    return {**axes, **{axis: float(f"{axes[axis]:.{_SEARCHED_DIGITS}g}") for axis in floats}}
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Return the items that have each key, in their order."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def listed(words: Sequence[str]) -> str:

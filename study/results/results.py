@@ -486,8 +486,7 @@ class Results:
     def _landscape(
         self, dataset: str | None, condition: str | None, distance: str | None, problem: Mapping
     ) -> Landscape:
-        verdict = self.verdict(dataset, condition, distance=distance, **problem)
-        best = verdict.factorization or verdict.winner
+        best = self.verdict(dataset, condition, distance=distance, **problem).featured
         return Landscape.around(self, best, self.judge.trials(best.dataset, problem))
 
     def _labels(self, record: Record) -> Sequence[Labelled]:

@@ -15,6 +15,8 @@ from tasks import names
 BETTER, TIE, WORSE, UNTESTED = "better", "tie", "worse", "untested"
 LEVEL = 0.05
 """A lead is called real if its p-value is below this."""
+SMALLEST_P = 0.001
+"""A reader is told only that a smaller p-value is below this."""
 
 _OVER_SEEDS = 3
 """Student's test needs this many times `_inflation`'s allowance to hold its level in simulation.
@@ -23,7 +25,6 @@ A setting that wins by luck does so evenly over the seeds, so their spread under
 """
 
 _TUNED, _USUAL = object(), object()
-_SMALLEST_P = 0.001  # that is spelled out for a reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,33 +107,6 @@ class Lead:
         """
         return Lead(self.second, self.first, -self.value, -self.high, -self.low, self.p, self.seeds)
 
-    def explain(self) -> str:
-        """Say which method is ahead, whether the lead is real, and if a step did nothing.
-
-        Returns
-        -------
-        str
-
-        Examples
-        --------
-        >>> lead = results.verdict().rivals[0]
-        >>> lead.second.method in lead.explain()
-        True
-        """
-        declined = dict.fromkeys([*self.first.declined, *self.second.declined])
-        return " ".join([self._sentence(), *(names.DECLINED[step] for step in declined)])
-
-    def _sentence(self) -> str:
-        first, second, gap = self.first.method, self.second.method, f"{abs(self.value):.3f}"
-        if not self.seeds:
-            return f"{first} and {second} share no seed, so they can't be compared."
-        if self.outcome == TIE:
-            return f"{first} and {second} tie: a gap of {gap} may be chance ({p_words(self.p)})."
-        ahead, behind = (first, second) if self.value >= 0 else (second, first)
-        if self.outcome == UNTESTED:
-            return f"{ahead} is ahead of {behind} by {gap}, which this study can't test."
-        return f"{ahead} is better than {behind}, by {gap} ({p_words(self.p)})."
-
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
@@ -166,6 +140,11 @@ class Verdict:
     baselines: list[Lead]
     beaten_by: list[Lead]
 
+    @property
+    def featured(self) -> Ranked:
+        """The method that the report opens with: the best factorization, or else the winner."""
+        return self.factorization or self.winner
+
 
 def decide(contest: Contest) -> Verdict:
     """Return the verdict on a contest that has at least one setting."""
@@ -179,7 +158,8 @@ def decide(contest: Contest) -> Verdict:
     ahead = [row for row in baselines if names.merit(row.measure, row.value) > merit]
     beaten_by = [lead(winner, row) for row in ahead if row.control]
     is_factorization = factorization is winner
-    winner = replace(winner, remarks=tuple(map(_beaten, beaten_by)))
+    remarks = (describe_control(each, each.second.method, "it") for each in beaten_by)
+    winner = replace(winner, remarks=tuple(remarks))
     factorization = winner if is_factorization else factorization
 
     choices = sum(not row.control for row in rows) - 1
@@ -215,6 +195,15 @@ def one_of_many(found: Lead, choices: int) -> Lead:
     return replace(found, p=float(np.minimum(1, choices * found.p)))
 
 
+def describe_control(by: Lead, name: str, whom: str) -> str:
+    """Say that the second method of a lead, a control with this `name`, is ahead of `whom`."""
+    value = f"with {by.second.value:.3f}"
+    if by.outcome == WORSE:
+        return f"The control {name} beats {whom}, {value} ({p_words(by.p)})."
+    doubt = f", though that may be chance ({p_words(by.p)})" if by.outcome == TIE else ""
+    return f"The control {name} is ahead of {whom}, {value}{doubt}."
+
+
 def describe_test(measure: str) -> str:
     """Say how two methods are compared, for a caption."""
     if measure == names.RATE:
@@ -227,7 +216,7 @@ def describe_test(measure: str) -> str:
 
 def p_words(p: float) -> str:
     """Spell a p-value for a reader."""
-    return f"p < {_SMALLEST_P}" if p < _SMALLEST_P else f"p = {p:.2g}"
+    return f"p < {SMALLEST_P}" if p < SMALLEST_P else f"p = {p:.2g}"
 
 
 def _choices(row: Ranked) -> dict[str, object]:
@@ -248,22 +237,12 @@ def _first_of(contest: Contest, rows: Sequence[Ranked]) -> Ranked:
 
 def _baselines(contest: Contest) -> list[Ranked]:
     """Return each method that uses no factorization, and each control with any distance."""
-    members: dict[Hashable, list[Setting]] = {}
-    for setting in contest.settings:
-        if setting.control:
-            members.setdefault(setting.axes["algorithm"], []).append(setting)
-        elif not setting.factorizes:
-            members.setdefault(variant(setting), []).append(setting)
-    rows = [contest.row(own) for own in members.values()]
-    return [rows[place] for place in contest.order(rows)]
 
+    def key(setting: Setting) -> Hashable:
+        return setting.axes["algorithm"] if setting.control else variant(setting)
 
-def _beaten(by: Lead) -> str:
-    control = f"The control {by.second.method}"
-    if by.outcome == WORSE:
-        return f"{control} beats it, with {by.second.value:.3f} ({p_words(by.p)})."
-    doubt = f", though that may be chance ({p_words(by.p)})" if by.outcome == TIE else ""
-    return f"{control} is ahead of it, with {by.second.value:.3f}{doubt}."
+    others = [setting for setting in contest.settings if not setting.factorizes]
+    return list(contest.rows(key, others).values())
 
 
 def _can_test(first: Ranked, second: Ranked, seeds: Sequence[int]) -> bool:

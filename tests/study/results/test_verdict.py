@@ -226,7 +226,6 @@ def test_a_step_that_declined_is_said_to_have():
     found = verdict(trial, rated("nmf", 0.5))
     assert (found.winner.declined, found.rivals[0].second.declined) == (("align",), ())
     assert "Alignment" in found.winner.explain()
-    assert "Alignment" in found.rivals[0].explain()
 
 
 def test_problems_do_not_compete():
