@@ -18,6 +18,7 @@ from study.results import statistics
 from study.results.comparing import word
 from study.results.ranked import DISTANCE, STAND_INS, Ranked, listed, title
 from study.results.results import Results
+from study.results.tabulation import UNKNOWN_RANGE
 from study.results.verdict import BETTER, LEVEL, TIE, WORSE, describe_test, lead, p_words
 from tasks import names
 
@@ -278,6 +279,7 @@ def _remarks(entries: Sequence[Entry]) -> list[str]:
         for axis, value in axes.items():
             if value not in STAND_INS:
                 words = f"{axis}={value}" if axis == DISTANCE else word(axis, value)
+                words = words.removesuffix(f"={UNKNOWN_RANGE}")
                 (searched if (axis, value) in ranges else fixed).append(words)
         where = f" in {study.name}" if len(common) > 1 else ""
         for what, own in {"Fixed wherever they apply": fixed, "Searched": searched}.items():

@@ -31,8 +31,10 @@ def searches(problems: Sequence[Problem]) -> Section:
             row["chosen"] = chosen
             row["found at trial"] = None if record.number is None else record.number + 1
             row["in the search" if of_fit else "validation"] = record.metrics[objective.name]
-            row["fitted again" if of_fit else "test"] = record.metrics.get(tested.name)
+            if of_fit and not results.judge.evidence.is_stale(record):
+                row["fitted again"] = record.metrics.get(tested.name)
             if not of_fit:
+                row["test"] = record.metrics.get(tested.name)
                 row["its points differ"] = "no" if record.cell in results.judge.undecided else "yes"
             rows.append(row)
 

@@ -134,9 +134,9 @@ def _beside(problem: Problem, best: Ranked) -> list[Table]:
         if row is not best:
             cells |= _compared("compared with the first row", lead(best, row))
         rows.append(cells)
-    caption = "Seconds are the time to fit once and to label the test images. " + describe_test(
-        best.measure
-    )
+    caption = describe_test(best.measure)
+    if any(np.isfinite(cells["seconds"]) for cells in rows):
+        caption += " Seconds are the time to fit once and to score that fit."
     if len(others) > _MAX_BESIDE:
         caption += " The table of methods has the rest."
     name, heading = f"summary-{problem.stem}", "Compared with the baselines"

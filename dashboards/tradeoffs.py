@@ -59,8 +59,10 @@ def tradeoffs(problem: Problem, best: Ranked, section: Section, looks: Looks) ->
     caption = (
         "Each dot is a setting with one distance. Look along the dashed line, the Pareto front: "
         "every other setting is beaten in both ways by one that lies on it. The star is the best "
-        "factorization. Times are rough, since trials may have shared the machine."
+        "factorization."
     )
+    if "seconds" in clouds:
+        caption += " Times are rough, since trials may have shared the machine."
     body = Grid(plots, 0, legend | {"Pareto front": _FRONT})
     return [Figure(f"trade-offs-{problem.stem}", problem.name, caption, body, problem.notes)]
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from study.results.judge import Judge, ProblemAxes
 from study.results.ranked import DAMAGE, DISTANCE, Ranked, Setting, shared_axes, variant
+from study.results.tabulation import UNKNOWN_RANGE
 from study.results.verdict import Lead, lead, one_of_many
 from tasks import names
 
@@ -219,6 +220,7 @@ class Comparison:
             shown = row.own or {axis: v for axis, v in row.fixed.items() if axis == _ALGORITHM}
             return self._spell(row, shown) or f"no {' or '.join(self.by)}"
         shown = {axis: value for axis, value in _unusual(row).items() if axis not in self.common}
+        shown = {axis: value for axis, value in shown.items() if value != UNKNOWN_RANGE}
         unset = dict.fromkeys(axis for ranked in row.ranked.values() for axis in ranked.unset)
         remarks = [f"no {axis}" for axis in unset] + ["searched"] * bool(row.first.searched)
         return ", ".join([self._spell(row, shown), *remarks])

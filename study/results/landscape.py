@@ -178,7 +178,7 @@ class Landscape:
             axis: span.endswith("(log)")
             for cell in dict.fromkeys(record.cell for record in steps)
             for axis, span in launch.cells.get(cell or "", {}).items()
-            if ".." in span  # It is a range, and not a choice.
+            if "|" not in span  # It is a range, and not a choice.
         }
         return cls(list(points.values()), setting(anchor), metric, ranges)
 

@@ -13,6 +13,8 @@ from scipy import stats
 from dashboards.methods import methods
 from dashboards.problems import problems
 from study.config.schema import CompareSettings
+from study.results.results import Results
+from study.results.tabulation import UNKNOWN_RANGE
 from tests.dashboards import make
 from tests.dashboards.make import CLUSTERING, ONE, by
 
@@ -199,3 +201,12 @@ def test_a_searched_range_is_not_called_fixed():
         "Fixed wherever they apply: r=4, distance=arc.",
         "Searched: s_w=0.1..0.9.",
     ]
+
+
+def test_a_search_whose_range_was_not_kept_is_named_and_drawn_like_any_other():
+    rows = make.search("a", [0.2, 0.6, 0.4], r=4) + make.grid(r=4, s_w=0.5)
+    old = make.study(rows, distances=("arc",))
+    old.launch.cells["a"]["s_w"] = UNKNOWN_RANGE
+    _, tables, figures = make.shown(Results(old.store, old.launch, old.records))
+    assert "nmfsc, searched" in list(tables["methods-faces"].rows["method"])
+    assert not figures["answer-faces"].body.panels[0].x_words
