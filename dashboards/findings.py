@@ -7,7 +7,7 @@ from dashboards import glossary
 from dashboards.landscape import LandscapeView
 from dashboards.page import Statement, WinningValue
 from dashboards.problems import Problem
-from dashboards.wording import chosen, marked, some
+from dashboards.wording import chosen, marked, quoted, some
 from study.results.landscape import in_order
 from study.results.ranked import DISTANCE, STAND_INS, Ranked, Setting, grouped, listed, rounded
 from study.results.statistics import holm
@@ -84,7 +84,7 @@ def leads(problem: Problem, verdict: Verdict) -> list[Statement]:
             by_axis.setdefault(differs[0], {}).setdefault(_value(each.second, differs[0]), each)
     found, answered = [], []
     if (own := problem.own_leads()) and own[1]:  # The comparison that the user asked for rules.
-        found.append(sentence(*own)._replace(tag="Your method"))
+        found.append(_own_method(*own))
         answered = list(problem.results.launch.compare.by or ["algorithm"])
     for axis, rivals in sorted(by_axis.items(), key=lambda item: item[0] == DISTANCE):
         # A step that did nothing was not measured, so it has neither a lead nor a tie.
@@ -99,6 +99,13 @@ def leads(problem: Problem, verdict: Verdict) -> list[Statement]:
             if not any(each in rivals.values() for rivals in by_axis.values()):
                 found.append(sentence("It", {f"the runner-up, {marked(each.second)}": each}))
     return found
+
+
+def _own_method(name: str, rivals: Mapping[str, Lead]) -> Statement:
+    """Give the value of the row in `compare.against`, and say how it did against the others."""
+    value = next(iter(rivals.values())).first.value
+    named = {quoted(rival): each for rival, each in rivals.items()}
+    return sentence(f"{quoted(name)} has {value:.3f}. It", named)._replace(tag="Your method")
 
 
 def _in_words(axis: str, value: str, *, first: bool) -> str:

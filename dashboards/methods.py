@@ -223,7 +223,7 @@ def _friedman(part: str, rows: Mapping[str, Mapping[str, Entry]], merits: np.nda
         return []
     _, p = statistics.friedman(merits)
     differ = "differ" if p < LEVEL else "do not differ"
-    return [f"The mean ranks in {part} {differ} significantly (Friedman's test, {p_words(p)})."]
+    return [f"By Friedman's test, the mean ranks {differ} significantly ({part}: {p_words(p)})."]
 
 
 def _caption(entries: Sequence[Entry], *, marked: bool, counted: bool, ranked: bool) -> str:

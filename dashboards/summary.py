@@ -66,7 +66,8 @@ def _answer(view: LandscapeView) -> Answer:
     leads = findings.leads(problem, verdict)
     is_open = any(each.outcome in (TIE, UNTESTED) for each in leads)
     if len(best.values) == 1 and best.fair and is_open:
-        meaning += " With more seeds, the study could tell smaller leads from chance."
+        meaning += " With one seed, a lead may come from a lucky random start."
+        meaning += " More seeds can settle the ties."
     return Answer(
         problem=_task(problem, problem.name),
         headline=findings.headline(best, won, view.shares),
@@ -102,8 +103,8 @@ def _caveats(problem: Problem, best: Ranked) -> list[str]:
         caveats.append("The images are not on this machine, so their summary can't be shown.")
     if best.searched and any(r.cell in problem.results.judge.undecided for r in best.records):
         caveats.append(
-            "The values that its search tried did not differ significantly on the validation "
-            "images, so others in the range would do about as well."
+            "Its search could not tell the settings that it tried apart. Either they do about "
+            "equally well, or the validation images are too few to show the difference."
         )
     return caveats
 

@@ -65,6 +65,11 @@ def outcome(lead: Lead) -> str:
     return f"{'behind' if lead.value >= 0 else 'ahead'} by {abs(lead.value):.3f} (not tested)"
 
 
+def quoted(name: str) -> str:
+    """Put a name of several words into quotes, so that a sentence shows where it ends."""
+    return f'"{name}"' if " " in name else name
+
+
 def some(words: Sequence[str]) -> str:
     """Join words as in a sentence. Of very many, the last are only counted."""
     if len(words) > _MAX_LISTED:

@@ -315,6 +315,11 @@ class Ranked(Setting):
             )
         elif self.searched:
             lines.append(f"A search chose {listed(self.searched)} without seeing a test image.")
+        if self.searched and len(self.records) > 1:
+            seed = self.records[self.trials.index(self.trial)].axes["seed"]
+            lines.append(
+                f"Each seed's search chose its own values. Those of seed {seed} are named."
+            )
         unit, units = ("test image", "images") if self.answers else ("seed", "seeds")
         if self.among > 1:
             fixed, searches = self.among - self.searches, self.searches
@@ -331,7 +336,8 @@ class Ranked(Setting):
         if self.alone is not None and f"{self.alone:.3f}" != f"{self.value:.3f}":
             lines.append(
                 f"For some {units}, that was a setting of another method. With only this method's "
-                f"settings, the value is {self.alone:.3f}."
+                f"settings, the value is {self.alone:.3f}. Quote that to compare methods, and "
+                f"{self.value:.3f} for the best of them."
             )
         return lines
 

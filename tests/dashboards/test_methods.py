@@ -90,7 +90,7 @@ def test_several_datasets_are_columns_with_mean_ranks_and_friedmans_test():
     table = csv(found["methods"]).set_index("method").loc[list("xyz")]
     assert list(table["ORL mean"]) == list(values[0])
     assert list(table["mean rank"]) == pytest.approx(stats.rankdata(-values, axis=1).mean(axis=0))
-    assert "do not differ significantly (Friedman" in found["methods"].footnotes()[0]
+    assert "Friedman's test, the mean ranks do not differ" in found["methods"].footnotes()[0]
 
 
 def cais_table():

@@ -66,6 +66,7 @@ def test_a_search_is_named_by_the_values_that_won():
     assert f"basis sparseness {second} " in found.headline
     assert found.winner == f"Winner on faces: nmfsc r=4 s_w={second} with euclidean"
     assert first in found.choices[2].meaning
+    assert "Those of seed 1 are named" in found.meaning
 
 
 def test_a_searched_method_is_compared_with_a_plain_one_that_beats_it():
@@ -90,8 +91,8 @@ def test_the_users_own_method_gets_a_sentence_although_it_has_not_won():
     compare = CompareSettings(against="mine", names={"mine": "Ours"})
     results = make.study(rows, rate, distances=ONE, launched={"compare": compare})
     assert said(results) == [
-        "Ours beats c by 0.200 (p < 0.001), ties with b (a gap of 0.001 may be chance) and loses "
-        "to a by 0.200 (p < 0.001)."
+        "Ours has 0.700. It beats c by 0.200 (p < 0.001), ties with b (a gap of 0.001 may be "
+        "chance) and loses to a by 0.200 (p < 0.001)."
     ]
 
 
