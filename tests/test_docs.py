@@ -49,9 +49,9 @@ print((labels.astype(int) == digits.target[:200]).mean())
 def test_the_python_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("reference/results.md", "python")[0], found := {})
-    assert len(found["mistakes"].query("condition == 'occluded'")) == round(
-        599 * (1 - found["winner"].value)
-    )
+    own_rate = found["results"].table.set_index("trial")["rr/occluded/euclidean"]
+    mistakes = found["mistakes"].query("condition == 'occluded'")
+    assert len(mistakes) == round(599 * (1 - own_rate[found["winner"].trial]))
     assert Model.load("model.npz").W.shape == found["W"].shape
 
 
@@ -60,6 +60,11 @@ def test_the_example_of_damage_recovers_its_matrix():
     V, hidden = found["V"], found["hidden"]
     assert abs(found["completed"] - V)[hidden].mean() < 0.02 * V.mean()
     assert abs(found["repaired"] - V)[found["spiked"] != V].mean() < 0.1 * V.mean()
+
+
+def test_the_example_of_a_large_fit_gives_the_same_factors_on_any_number_of_cores(capsys):
+    exec(blocks("guides/large-fits.md", "python")[0], {})
+    assert capsys.readouterr().out == "True\n"
 
 
 def test_the_config_example_is_valid(tmp_path):

@@ -169,16 +169,23 @@ def _kept_salt(folder: Path) -> str:
 
 def _check_fingerprints(fingerprints: Mapping[str, str], config: Config) -> None:
     """Refuse data that is not what the config was written for, unless the command asked for it."""
-    asked = any(key.partition(".")[0] in ("dataset", "grid") for key in config.handover.overridden)
     for name, found in fingerprints.items():
         if (expected := config.settings.fingerprints.get(name, found)) != found:
             fault = (
                 f"dataset {config.sources[name].path or name} differs from the one that this "
                 f"config was written for: its fingerprint is {found}, not {expected}"
             )
-            if not asked:
+            if not any(_changes(key, name, config) for key in config.handover.overridden):
                 raise InputError(f"{fault}; to run on it as it is, add fingerprints={{}}")
             terminal.say(f"The {fault}.")
+
+
+def _changes(key: str, dataset: str, config: Config) -> bool:
+    """Return whether overriding a key is meant to change a dataset, and not only to find it."""
+    for name in config.sources:
+        if key.startswith(f"dataset.{name}."):
+            return name == dataset and key != f"dataset.{name}.path"
+    return key.partition(".")[0] in ("dataset", "grid")
 
 
 def _load_report() -> None:

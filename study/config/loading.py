@@ -210,7 +210,7 @@ def _datasets(
                 raise InputError(
                     f"the dataset {arrays!r} was arrays in memory; give them again, with "
                     f"study.run(CONFIG, datasets={{{arrays!r}: (images, labels)}}), or save them "
-                    "and add dataset.path=FILE.npz"
+                    f"and add dataset.{long.get('name', arrays)}.path=FILE.npz"
                 )
             long["path"] = arrays
         one = source(long, folder, in_memory)
