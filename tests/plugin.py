@@ -22,10 +22,9 @@ EXAMPLE_STUDY = {
 }
 
 
-def pytest_ignore_collect(collection_path, config):
-    """Import a file of the source only if it has examples, as some need optional libraries."""
-    is_test = collection_path.is_relative_to(config.rootpath / "tests")
-    if collection_path.suffix == ".py" and not is_test:
+def pytest_ignore_collect(collection_path):
+    """Import only the tests and the files with examples. Others may be scripts, or need PyTorch."""
+    if collection_path.suffix == ".py" and not collection_path.name.startswith("test_"):
         return ">>>" not in collection_path.read_text(encoding="utf-8") or None
     return None
 

@@ -17,7 +17,7 @@ EXPORTED = [getattr(package, name) for package in (study, tasks) for name in pac
 METHODS = [
     member
     for kind in (study.Results, tasks.Model)
-    for name, member in inspect.getmembers(kind, inspect.isroutine)
+    for name, member in inspect.getmembers(kind, callable)
     if not name.startswith("_")
 ]
 
@@ -30,4 +30,5 @@ def test_a_public_name_has_an_example(public):
 def test_no_class_name_means_two_things():
     trees = [ast.parse(path.read_text(encoding="utf-8")) for path in SOURCES]
     counts = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
+    del counts["RowUpdate"]  # The NumPy and PyTorch backends give one interface under one name.
     assert [name for name, count in counts.items() if count > 1] == []

@@ -90,7 +90,8 @@ def test_the_tutorial_runs_from_photos_to_a_prediction(tmp_path):
     for line in "".join(blocks("tutorial.md", "sh")).splitlines():
         _, *words = shlex.split(line)
         done = support.run(*words, cwd=tmp_path)
-        assert (done.returncode, done.stderr) == (0, ""), line
+        assert done.returncode == 0, line
+        assert "of the impostors" in done.stderr if "--reject" in words else not done.stderr
         printed.append(done.stdout)
     _, extended, _, before, _, after = printed
     assert "12 trials, 4 reused" in extended

@@ -214,13 +214,11 @@ def test_a_plugin_without_a_rank_keeps_its_basis_and_claims_no_convergence(run, 
     assert results.table["converged"].isna().all()
 
 
-def test_searches_over_different_ranges_are_different_methods(run):
+def test_searches_over_different_ranges_are_kept_apart_and_the_better_is_chosen(run):
     ranges = [{"low": 2, "high": 3}, {"low": 12, "high": 13}]
     results = run(r=ranges, seed=[0, 1], search={"repeats": 1})
-    assert [(s.setting.split()[1], len(s.trials)) for s in results.ranking()] == [
-        ("r=12..13", 2),
-        ("r=2..3", 2),
-    ]
+    (row,) = results.ranking()
+    assert (row.setting.split()[1], len(row.trials), row.among) == ("r=12..13", 2, 2)
 
 
 def test_it_says_when_validation_cannot_tell_the_points_apart(run):
