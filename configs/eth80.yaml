@@ -10,6 +10,7 @@ dataset:
 features: colour
 algorithm: [nmf, nmfsc, pca, pixels]
 r: 40
-s_w: 0.9
-distances: [riemannian, parts]
-compare: {by: [algorithm, distance], against: nmf riemannian}
+s_w: 0.5
+distances: [riemannian]
+occlusions: {}
+compare: {by: [algorithm], against: nmf}
