@@ -2,6 +2,8 @@
 
 from importlib import metadata
 
+from pygments.lexers.special import TextLexer
+
 project = "nmf-study"
 release = metadata.version(project)
 
@@ -14,8 +16,14 @@ myst_enable_extensions = ["html_image"]
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # The docstrings give the types in words.
 napoleon_use_ivar = True
+napoleon_use_param = False  # Types such as "array of pixels by images" are words, and not links.
 napoleon_use_rtype = False
 
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
+
+
+def setup(app):
+    """Show a block that is marked `csv` as plain text, since Pygments has no lexer for it."""
+    app.add_lexer("csv", TextLexer)

@@ -78,8 +78,7 @@ def merge(
             owners.add(method.name)
 
     given: dict[str, Any] = {}
-    places = (shared, "key", Settings.model_fields), (entry, "key in a grid block", {})
-    for content, what, other_keys in places:
+    for content in shared, entry:
         for key, value in content.items():
             if key in owners and key not in known and isinstance(value, dict):
                 given |= {f"{key}.{name}": inner for name, inner in value.items()}
@@ -88,7 +87,9 @@ def merge(
         if "classes" in given:
             raise InputError("classes belongs to a dataset; write dataset: {path: ..., classes: 4}")
         for key in given.keys() - known:
-            raise unknown(what, key, [*known, *other_keys])
+            if content is entry:
+                raise unknown("key in a grid block", key, known)
+            raise unknown("key", key, [*known, *Settings.model_fields])
     # An axis that needs a value, and was left blank, is refused later as an empty one.
     required = FIXED_AXES - {"loss", "labelled"}
     return given | {axis: [] for axis in required if given.get(axis, "") is None}
@@ -244,7 +245,7 @@ def _check_device(
     (algorithm,) = steps[Algorithm.kind]
     if "device" in values and algorithm.parameters.get("device") is not devices.DEVICE:
         return  # The parameter is a plugin's own.
-    losses = [loss.name for loss in steps.get(Loss.kind, ())] or [None]
+    losses = [loss.name for loss in steps.get(Loss.kind, ())] or ["squared"]
     wanted = axes.values("device", devices.DEVICE, given.get("device"))
     for device, loss, solver in itertools.product(wanted, losses, values.get("solver", [None])):
         devices.check(device, algorithm.name, loss, solver)

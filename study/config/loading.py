@@ -55,7 +55,7 @@ class Config:
 
     def values(self, axis: str) -> tuple[Any, ...]:
         """Return the values that an axis may take, in the config's order."""
-        found = []
+        found: list[Any] = []
         for block in self.blocks:
             for value in block.values.get(axis, [names.USUAL.get(axis)]):
                 found += value.choose if isinstance(value, Choose) else [value]
