@@ -67,7 +67,7 @@ def run(  # type: ignore[misc]
         Each is ``KEY=VALUE``, and replaces one key of the config, as on the command line.
     datasets : dict, optional
         Maps a name to a pair ``(images, labels)`` of arrays. The config's ``dataset`` may use
-        these names, and by default uses them all.
+        these names, and by default uses them all. A third array may give each image's group.
     out : str or Path
         The output folder. It holds the MLflow store, and a folder for each study.
     data_dir : str or Path, optional

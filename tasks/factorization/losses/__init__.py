@@ -1,1 +1,4 @@
-"""The built-in losses. `tasks.methods.catalogue` finds them."""
+"""The built-in losses. `tasks.methods.catalogue` finds each by its decorator.
+
+Read `m_estimators.py` first, whose losses are written just as a plugin's would be.
+"""
