@@ -140,6 +140,15 @@ def test_the_pretrained_network_tells_the_patterns_apart(monkeypatch):
     assert results.table["rr/clean/better_half"].item() > 0.7
 
 
+def test_the_guide_to_mlflow_tests_modnmf_under_each_distance(quick_study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(quick_study, "runs")
+    exec(*blocks(guide("mlflow.md"), "python"), found := {})
+    tested = found["table"].query("algorithm == 'modnmf' and condition == 'occluded'")
+    assert tested["p"].between(0, 1).all()
+    assert set(tested["distance"]) == {"euclidean", "diffusion", "riemannian", "arc", "parts"}
+
+
 def test_the_guide_to_a_paper_runs_from_the_plugin_to_the_hand_over(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_files(text := guide("own-algorithm.md"))

@@ -182,9 +182,11 @@ def _check_fingerprints(fingerprints: Mapping[str, str], config: Config) -> None
 
 def _changes(key: str, dataset: str, config: Config) -> bool:
     """Return whether overriding a key is meant to change a dataset, and not only to find it."""
+    if key.endswith(".path"):
+        return False
     for name in config.sources:
         if key.startswith(f"dataset.{name}."):
-            return name == dataset and key != f"dataset.{name}.path"
+            return name == dataset
     return key.partition(".")[0] in ("dataset", "grid")
 
 

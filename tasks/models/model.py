@@ -439,8 +439,8 @@ class Model:
     def add(self, images: ArrayLike, labels: Any, scale: BlackAndWhite = None) -> Self:
         """Return a new model that knows these images too. The basis stays as it is.
 
-        The images are aligned if the model's training images were. An image that its class already
-        has is left out.
+        If the model aligns images, each new one is aligned with the others of its class, where that
+        helps. An image that its class already has is left out.
 
         Parameters
         ----------

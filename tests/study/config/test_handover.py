@@ -115,6 +115,8 @@ def test_missing_or_different_data_is_named_and_an_override_may_change_it(run, h
 
     np.savez(home / "moved.npz", images=IMAGES[:, ::-1], labels=LABELS)
     assert "moved.npz differs from the one" in run(config, status=2)
+    pointed = f"dataset.path={home / 'moved.npz'}"
+    assert "moved.npz differs from the one" in run(config, pointed, status=2)
     for override in "fingerprints={}", "dataset=digits", "dataset.train_per_class=2":
         run(config, override, "--dry-run")
 
