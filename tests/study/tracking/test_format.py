@@ -229,3 +229,37 @@ def test_format_3_gives_its_report_its_config_and_a_model_with_its_plugin(invoke
     model = Model.load(tmp_path / "model.npz", results.plugins)
     (found,) = model.predict(IMAGES[1:2, ..., None] * np.float32([1, 0.5, 0]))
     assert (found.label, round(found.distance, 3)) == ("right", 7)
+
+
+def write_format_4(out):
+    """The table that the config asked for, a search's space, and the images' folds and groups."""
+    plan = plan_of_format_2()
+    space = {"s_w": {"low": 0.1, "high": 0.9, "log": False}, "align": {"choose": [False, True]}}
+    plan |= {
+        "planned": 3,
+        "cells": {"c1": {"s_w": "0.1..0.9", "align": "False|True"}},
+        "spaces": {"c1": space},
+        "points": {"c1": 1},
+        "compare": {"by": ["algorithm"], "against": "nmf", "names": {"nmf": "Ours"}},
+    }
+    groups = [0, 0, 1, 1, 2, 2, 3, 3]
+    plan["datasets"]["bars"] |= {"folds": 2, "groups": groups, "repeats": {"test": 1}}
+    colour = IMAGES[..., None]
+    home, private = write_launch(out, "four", "4", plan, colour, {"labelled": 0.5})
+    (searches := home / "study/launches/ab12/searches").mkdir()
+    (searches / "c1.json").write_text("[]")  # The search has not begun.
+    more = {"scale": [0, 255, "8-bit", False, False, None], "tests": [], "remarks": []}
+    write_dataset(private, colour, 3, train_per_class=None, **more)
+
+
+def test_format_4_gives_its_own_table_and_its_search_spaces(invoke, out):
+    write_format_4(out)
+    uri = database.uri(out / "mlflow.db")
+    invoke(report, "four", "--out", out, "--tracking-uri", uri)
+    assert "Ours" in (out / "four" / "report.html").read_text(encoding="utf-8")
+    results = study.load("four", out=out, tracking_uri=uri)
+    table = results.compare()[["condition", "algorithm", "mean"]]
+    assert table.to_numpy().tolist() == [["clean", "nmf", 1], ["hid", "nmf", 0.75]]
+    space, facts = results.launch.space("c1"), results.datasets["bars"]
+    assert (space["s_w"].high, space["align"].choose) == (0.9, (False, True))
+    assert (facts.folds, facts.groups[-1], facts.repeats) == (2, 3, {"test": 1})
