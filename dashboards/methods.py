@@ -18,8 +18,8 @@ from study.results import statistics
 from study.results.comparing import word
 from study.results.ranked import DISTANCE, STAND_INS, Ranked, listed, title
 from study.results.results import Results
-from study.results.tabulation import UNKNOWN_RANGE
 from study.results.verdict import BETTER, LEVEL, TIE, WORSE, describe_test, lead, p_words
+from study.tracking.records import UNKNOWN_RANGE
 from tasks import names
 
 _MAX_UNFOLDED = 40  # rows

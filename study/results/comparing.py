@@ -11,8 +11,8 @@ import pandas as pd
 
 from study.results.judge import Judge, ProblemAxes
 from study.results.ranked import DAMAGE, DISTANCE, Ranked, Setting, shared_axes, variant
-from study.results.tabulation import UNKNOWN_RANGE
 from study.results.verdict import Lead, lead, one_of_many
+from study.tracking.records import UNKNOWN_RANGE
 from tasks import names
 
 _ALGORITHM = "algorithm"

@@ -11,8 +11,6 @@ from tasks import names
 
 TWIN = "search"
 """The axis that tells two searches apart, where nothing else does."""
-UNKNOWN_RANGE = "searched"
-"""What a study of format 1 has in place of a searched range, which it did not keep."""
 
 _WHOLE = ("r", "seed", "iterations", "converged", "number")
 _OPTIONAL = (names.RECOVERY, names.PSNR, names.OBJECTIVE)

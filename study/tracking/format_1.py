@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from study.tracking.facts import describe_conditions, describe_dataset
-from study.tracking.records import Launch, Record
+from study.tracking.records import UNKNOWN_RANGE, Launch, Record
 from tasks import names
 from tasks.conditions.conditions import Occlusion
 from tasks.data.dataset import Dataset
@@ -55,7 +55,7 @@ def launch(store: Reader) -> Launch:
         id=LAUNCH,
         planned=plan["planned"],
         grid=plan["grid"],
-        cells={cell: dict.fromkeys(axes, "searched") for cell, axes in plan["cells"].items()},
+        cells={cell: dict.fromkeys(axes, UNKNOWN_RANGE) for cell, axes in plan["cells"].items()},
         points=dict.fromkeys(plan["cells"], steps),
         datasets=datasets,
         distances=plan["distances"],

@@ -12,6 +12,8 @@ from tasks.names import Metric
 
 FORMAT = 4
 """The version of the stored study: its runs' tags, their artifacts and its launches."""
+UNKNOWN_RANGE = "searched"
+"""What `Launch.cells` has in place of a range for a study of format 1, which kept no ranges."""
 
 
 class Unavailable(InputError):

@@ -13,7 +13,7 @@ from PIL import Image
 from tasks.factorization.fit import Fit
 from tasks.images.stacks import plane
 from tasks.methods.plugins import Plugin, pack
-from tasks.pipeline.steps import FITTED_STEPS, Factorize, State, factors_of, flattened, state_in
+from tasks.pipeline.steps import FITTED_STEPS, Factorize, State, flattened, state_in
 
 BASIS, CODES, PICTURE = "basis.npy", "codes.npz", "basis.png"
 FACTORS = (BASIS, CODES, PICTURE)
@@ -106,11 +106,6 @@ def pack_states(learned: Mapping[str, State], shape: tuple[int, ...]) -> dict[st
     if "trust" in factors:
         arrays["trust"] = np.rint(factors["trust"] * _TRUST_LEVELS).astype(np.uint8)
     return files | {CODES: _npz(**arrays)} if arrays else files
-
-
-def pack_fit(fit: Fit, shape: tuple[int, ...]) -> dict[str, bytes]:
-    """Return the files of a factorization alone."""
-    return pack_states({Factorize.name: factors_of(fit)}, shape)
 
 
 def unpack_states(files: Mapping[str, bytes]) -> dict[str, State]:

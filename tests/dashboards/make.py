@@ -18,6 +18,7 @@ from tasks import names
 from tasks.conditions.conditions import parse
 from tasks.data.dataset import Dataset
 from tasks.factorization.fit import Fit
+from tasks.pipeline.steps import Factorize, factors_of
 from tasks.trial import artifacts
 
 LEVELS = (0.1, 0.5, 0.9)
@@ -84,7 +85,7 @@ class MadeUpStore:
                 rng.random((r, len(train)), np.float32),
                 trust=None if trust is None else trust / 255,
             )
-            return artifacts.pack_fit(factors, data.shape)[name]
+            return artifacts.pack_states({Factorize.name: factors_of(factors)}, data.shape)[name]
         scores, truth = [], data.labels[test]
         for metric in self._launch.metrics():
             if (metric.side, metric.measure) == (names.TEST, names.RATE):

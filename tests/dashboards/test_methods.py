@@ -14,7 +14,7 @@ from dashboards.methods import methods
 from dashboards.problems import problems
 from study.config.schema import CompareSettings
 from study.results.results import Results
-from study.results.tabulation import UNKNOWN_RANGE
+from study.tracking.records import UNKNOWN_RANGE
 from tests.dashboards import make
 from tests.dashboards.make import CLUSTERING, ONE, by
 
